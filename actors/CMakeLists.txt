@@ -7,3 +7,4 @@ target_sources(weir PRIVATE capture.cpp keeper.cpp restoration.cpp sharded_array
 target_link_libraries(weir PRIVATE weir_caf)
 weir_public_headers(session.hpp snapshot.hpp trace.hpp)
 add_subdirectory(trace)
+add_subdirectory(cluster)

@@ -5,13 +5,13 @@
 #include <limits>
 
 #include <weir/actors/engine.hpp>
-#include <weir/actors/environment.hpp>
 #include <weir/actors/failure.hpp>
 #include <weir/actors/step_network.hpp>
 #include <weir/graph/flows/flow_graph.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/graph/plan/print.hpp>
 #include <weir/kernels/cpu/backend.hpp>
+#include <weir/register/environment.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir::detail {

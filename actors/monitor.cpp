@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include <weir/actors/environment.hpp>
 #include <weir/actors/monitor.hpp>
 #include <weir/actors/trace/ledger.hpp>
 #include <weir/actors/trace/topology.hpp>
 #include <weir/graph/plan/file_format.hpp>
+#include <weir/register/environment.hpp>
 
 namespace weir::detail {
 namespace {

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include <weir/actors/cluster/options.hpp>
 #include <weir/actors/snapshot.hpp>
 #include <weir/actors/trace/options.hpp>
 #include <weir/formats/checkpoint.hpp>
@@ -42,6 +43,7 @@ struct SessionOptions {
   /// one.
   TraceOptions trace{};
   WatchdogOptions watchdog{};
+  ClusterOptions cluster{};
 };
 
 struct SaveOptions {

@@ -4,7 +4,7 @@
 #include <future>
 #include <thread>
 
-#include <weir/actors/environment.hpp>
+#include <weir/register/environment.hpp>
 
 #include "rig.hpp"
 

@@ -10,9 +10,9 @@
 #include <random>
 #include <string>
 
-#include <weir/actors/environment.hpp>
 #include <weir/kernels/cpu/backend.hpp>
 #include <weir/kernels/cuda/plugin.hpp>
+#include <weir/register/environment.hpp>
 
 namespace weir::kernel_tests {
 namespace {

@@ -6,12 +6,12 @@
 #include <iterator>
 #include <map>
 
-#include <weir/actors/environment.hpp>
 #include <weir/boxing/distribution.hpp>
 #include <weir/graph/operators/built_in.hpp>
 #include <weir/graph/passes/passes.hpp>
 #include <weir/kernels/cpu/backend.hpp>
 #include <weir/kernels/cuda/catalog.hpp>
+#include <weir/register/environment.hpp>
 #include <weir/register/visit.hpp>
 
 #include "cases.hpp"

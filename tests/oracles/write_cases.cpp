@@ -2,7 +2,7 @@
 // it.
 #include <filesystem>
 
-#include <weir/actors/environment.hpp>
+#include <weir/register/environment.hpp>
 
 #include "cases.hpp"
 #include "support/tensors.hpp"

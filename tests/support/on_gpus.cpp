@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <string>
 
-#include <weir/actors/environment.hpp>
 #include <weir/graph/compile.hpp>
 #include <weir/graph/graph.hpp>
+#include <weir/register/environment.hpp>
 
 #include "support/tensors.hpp"
 

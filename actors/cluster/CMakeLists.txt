@@ -1,0 +1,1 @@
+weir_public_headers(options.hpp)
