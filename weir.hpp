@@ -25,3 +25,4 @@
 #include <weir/graph/vision.hpp>
 #include <weir/register/dlpack.hpp>
 #include <weir/register/error.hpp>
+#include <weir/register/serializer.hpp>

@@ -31,7 +31,8 @@ target_sources(weir PRIVATE
   passes/channels_last.cpp passes/filters.cpp passes/fuse_images.cpp)
 # Data sets.
 target_sources(weir PRIVATE
-  data/batches.cpp data/features.cpp data/image_files.cpp data/images.cpp data/reader.cpp data/records.cpp data/rows.cpp)
+  data/batches.cpp data/features.cpp data/image_files.cpp data/images.cpp data/reader.cpp data/records.cpp data/rows.cpp
+  data/sample.cpp)
 weir_public_headers(data.hpp)
 # Transformers.
 target_sources(weir PRIVATE operators/attention.cpp operators/normalization.cpp)

@@ -12,6 +12,7 @@
 #include <weir/formats/ofrecord.hpp>
 #include <weir/graph/job.hpp>
 #include <weir/graph/vision.hpp>
+#include <weir/register/serializer.hpp>
 
 /// Data sets as stages: a reader gives samples, decoders make tensors of them, and `batch` makes feeds of
 /// those. What comes out depends on the files and the options alone, never on threads. Settings that cannot
@@ -41,6 +42,16 @@ struct Sample {
   std::string reader;
   SamplePosition position;
 };
+
+}  // namespace weir::data
+
+template <>
+struct weir::Serializer<weir::data::Sample> {
+  static void write(ByteWriter& out, const data::Sample& sample);
+  static data::Sample read(ByteReader& in);
+};
+
+namespace weir::data {
 
 /// Takes one line for the user.
 using Notice = std::function<void(const std::string& line)>;

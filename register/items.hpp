@@ -4,10 +4,13 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
+
+#include <weir/register/serializer.hpp>
 
 /// Slots that hold C++ objects.
 namespace weir::detail {
@@ -42,25 +45,54 @@ inline constexpr bool is_copyable = holds_only_copyable<T>();
 
 /// What the compiler and the runtime know of an item's type.
 struct ItemType {
+  /// As a program would write it.
+  std::string name() const;
+  /// Whether items can go to another process, which takes `write_slot` and `read_slot`.
+  bool can_cross() const { return write_slot != nullptr; }
+
   std::size_t slot_bytes = 0;
   bool is_copyable = true;
   /// Whether an item may hold more than its own bytes.
   bool holds_resources = false;
   std::shared_ptr<void> (*make_slots)(std::size_t depth) = nullptr;
   void (*clear_slot)(void* slots, std::size_t slot) = nullptr;
+  void (*write_slot)(const void* slots, std::size_t slot, ByteWriter& out) = nullptr;
+  void (*read_slot)(void* slots, std::size_t slot, ByteReader& in) = nullptr;
+  const char* (*signature)() = nullptr;
 };
 
 template <class T>
-inline constexpr ItemType item_type{
-    .slot_bytes = sizeof(std::optional<T>),
-    .is_copyable = is_copyable<T>,
-    .holds_resources = !std::is_trivially_destructible_v<T>,
-    .make_slots = [](std::size_t depth) -> std::shared_ptr<void> {
-      const auto slots = std::make_shared<std::vector<std::optional<T>>>(depth);
-      return {slots, slots->data()};
-    },
-    .clear_slot = [](void* slots, std::size_t slot) { static_cast<std::optional<T>*>(slots)[slot].reset(); },
-};
+const char* signature_with() {
+  return __PRETTY_FUNCTION__;
+}
+
+template <class T>
+constexpr ItemType describe_items() {
+  ItemType type{
+      .slot_bytes = sizeof(std::optional<T>),
+      .is_copyable = is_copyable<T>,
+      .holds_resources = !std::is_trivially_destructible_v<T>,
+      .make_slots = [](std::size_t depth) -> std::shared_ptr<void> {
+        const auto slots = std::make_shared<std::vector<std::optional<T>>>(depth);
+        return {slots, slots->data()};
+      },
+      .clear_slot = [](void* slots,
+                       std::size_t slot) { static_cast<std::optional<T>*>(slots)[slot].reset(); },
+      .signature = signature_with<T>,
+  };
+  if constexpr (Serializable<T>) {
+    type.write_slot = [](const void* slots, std::size_t slot, ByteWriter& out) {
+      out.write(*static_cast<const std::optional<T>*>(slots)[slot]);
+    };
+    type.read_slot = [](void* slots, std::size_t slot, ByteReader& in) {
+      static_cast<std::optional<T>*>(slots)[slot].emplace(in.read<T>());
+    };
+  }
+  return type;
+}
+
+template <class T>
+inline constexpr ItemType item_type = describe_items<T>();
 
 /// A stage's way through the slots of one register, without their type.
 struct Lane {

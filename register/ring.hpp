@@ -48,6 +48,7 @@ class Ring {
       token = &other == &readers_[reader] ? token : std::min(token, other.token.load());
     return ahead(token, readers_[reader]);
   }
+  std::uint64_t read_position(std::size_t reader) const { return own(readers_[reader]); }
   std::size_t read_slot(std::size_t reader) const { return own(readers_[reader]) % depth_; }
   /// Says *free*.
   void release(std::size_t reader, std::uint64_t tokens = 1) { readers_[reader].token += tokens; }

@@ -42,6 +42,10 @@ int Sites::process_of(Device device) const {
   return device.index < in_longer ? device.index / (least + 1) : longer + (device.index - in_longer) / least;
 }
 
+int Sites::process_of(const proto::Stage& stage) const {
+  return stage.has_device() ? process_of(decode(stage.device())) : 0;
+}
+
 Device Sites::first_beside(Device device) const {
   return {device.kind,
           static_cast<int>(balanced_piece(count_of(device), processes_, process_of(device)).first)};

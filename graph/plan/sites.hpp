@@ -9,6 +9,7 @@ namespace weir::detail {
 
 namespace proto {
 class Plan;
+class Stage;
 }  // namespace proto
 
 /// Which process has each device. The devices of a kind are dealt out in order, a run of them to each.
@@ -25,6 +26,8 @@ class Sites {
   int rank() const { return rank_; }
 
   int process_of(Device device) const;
+  /// That of its device, or else 0. Every process gets the items of an outlet, which counts as in 0 too.
+  int process_of(const proto::Stage& stage) const;
   bool is_here(Device device) const { return process_of(device) == rank_; }
   /// The first device of the same kind in the same process.
   Device first_beside(Device device) const;
