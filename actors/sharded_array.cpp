@@ -15,20 +15,6 @@ bool is_first_replica(const Distribution& distribution, std::size_t rank) {
   return true;
 }
 
-// The largest box that begins at an element, has at most `count` elements, and is one run in the whole.
-Box slab_at(const Shape& shape, std::int64_t element, std::int64_t count) {
-  Box slab{shape, shape};
-  bool can_grow = true;
-  for (std::size_t axis = shape.rank(); axis-- > 0;) {
-    slab.first[axis] = element % shape[axis];
-    slab.size[axis] = can_grow ? std::clamp<std::int64_t>(count, 1, shape[axis] - slab.first[axis]) : 1;
-    can_grow = can_grow && slab.size[axis] == shape[axis];
-    element /= shape[axis];
-    count /= shape[axis];
-  }
-  return slab;
-}
-
 }  // namespace
 
 ShardedArray::ShardedArray(Devices& devices, DType dtype, const Shape& shape,
@@ -42,12 +28,8 @@ ShardedArray::ShardedArray(Devices& devices, DType dtype, const Shape& shape,
 }
 
 std::vector<Box> ShardedArray::slabs_of(std::uint64_t first, std::size_t bytes) const {
-  auto element = static_cast<std::int64_t>(first / size_of(dtype_));
-  const std::int64_t end = element + static_cast<std::int64_t>(bytes / size_of(dtype_));
-  std::vector<Box> slabs;
-  while (element < end)
-    element += slabs.emplace_back(slab_at(shape_, element, end - element)).size.elements();
-  return slabs;
+  return slabs_in(Box::all_of(shape_), static_cast<std::int64_t>(first / size_of(dtype_)),
+                  static_cast<std::int64_t>(bytes / size_of(dtype_)));
 }
 
 std::byte* ShardedArray::host_address(std::uint64_t first, std::size_t bytes) const {

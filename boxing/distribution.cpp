@@ -17,25 +17,6 @@ Shape filled_like(Shape shape, std::int64_t value) {
 
 }  // namespace
 
-Box intersection(const Box& a, const Box& b) {
-  Box both = a;
-  for (std::size_t axis = 0; axis < a.size.rank(); ++axis) {
-    both.first[axis] = std::max(a.first[axis], b.first[axis]);
-    const std::int64_t end = std::min(a.first[axis] + a.size[axis], b.first[axis] + b.size[axis]);
-    both.size[axis] = std::max<std::int64_t>(end - both.first[axis], 0);
-  }
-  return both;
-}
-
-bool is_contiguous(const Shape& size, const Shape& array) {
-  std::size_t axis = 0;
-  while (axis < size.rank() && size[axis] == 1) ++axis;
-  while (++axis < size.rank()) {
-    if (size[axis] != array[axis]) return size.elements() == 0;
-  }
-  return true;
-}
-
 Whole Whole::of(const Shape& shape) { return {shape, filled_like(shape, 1)}; }
 
 void check_placement(const Placement& placement) {

@@ -4,23 +4,11 @@
 #include <vector>
 
 #include <weir/boxing/layout.hpp>
+#include <weir/register/box.hpp>
 #include <weir/register/device.hpp>
 #include <weir/register/shape.hpp>
 
 namespace weir::detail {
-
-/// The indices from `first` on, `size` of them on each axis.
-struct Box {
-  Shape first;
-  Shape size;
-
-  bool is_empty() const { return size.elements() == 0; }
-  bool operator==(const Box&) const = default;
-};
-
-Box intersection(const Box& a, const Box& b);
-/// Whether a box of `size` is one run of elements in an array of `array`.
-bool is_contiguous(const Shape& size, const Shape& array);
 
 /// A tensor's shape, and for each axis the number of indices that a split keeps together.
 struct Whole {
