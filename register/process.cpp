@@ -1,0 +1,8 @@
+#include <weir/register/launcher.hpp>
+#include <weir/register/process.hpp>
+
+namespace weir {
+
+Process this_process() { return detail::find_launch().process; }
+
+}  // namespace weir
