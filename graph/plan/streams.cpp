@@ -1,13 +1,29 @@
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include <weir/graph/operators/boxing.hpp>
 #include <weir/graph/operators/sources.hpp>
+#include <weir/graph/plan/sites.hpp>
 #include <weir/graph/plan/streams.hpp>
 #include <weir/graph/transfer.hpp>
 #include <weir/kernels/cpu/backend.hpp>
+#include <weir/register/launcher.hpp>
 
 namespace weir::detail {
+namespace {
+
+// The session is not known yet, so the environment says which devices this process will have.
+int cores_for_each(const std::set<Device>& busy_cpus, const proto::Plan& plan) {
+  const Process process = this_process();
+  const Sites sites = process.count == 1
+                          ? Sites()
+                          : Sites(std::array{&plan}, process.count, process.rank, devices_per_process());
+  const auto here = std::ranges::count_if(busy_cpus, [&](Device device) { return sites.is_here(device); });
+  return std::max(1, available_cores() / std::max(1, static_cast<int>(here)));
+}
+
+}  // namespace
 
 StreamTable::StreamTable(proto::Plan& plan, const Graph& graph, const std::vector<Group>& groups,
                          const CompileOptions& options)
@@ -24,16 +40,16 @@ StreamTable::StreamTable(proto::Plan& plan, const Graph& graph, const std::vecto
   }
   add_holders();
 
-  const int share = std::max(1, available_cores() / std::max(1, static_cast<int>(busy_cpus.size())));
   for (auto& [key, number] : streams_) {
     const auto& [placement, kind, turn] = key;
     number = plan.streams_size();
     proto::Stream& stream = *plan.add_streams();
     set_placement(stream, placement);
     stream.set_kind(kind);
-    stream.set_threads(options.threads > 0 ? options.threads : share);
-    if (!is_on_cpu(placement)) stream.set_threads(1);
   }
+  const int threads = options.threads > 0 ? options.threads : cores_for_each(busy_cpus, plan);
+  for (proto::Stream& stream : *plan.mutable_streams())
+    stream.set_threads(is_on_cpu(placement_of(stream)) ? threads : 1);
 }
 
 void StreamTable::add_holders() {

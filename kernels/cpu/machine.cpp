@@ -3,10 +3,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <charconv>
 #include <cstdint>
 #include <fstream>
+#include <optional>
 
 #include <weir/kernels/cpu/machine.hpp>
+#include <weir/register/launcher.hpp>
 
 namespace weir::detail::cpu_kernels {
 namespace {
@@ -43,6 +47,26 @@ int affinity_cores() {
   return static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
 }
 
+// What follows `key` in the first entry that starts with it.
+std::optional<std::string> entry_in(const std::string& path, std::string_view key, char separator) {
+  std::ifstream file(path);
+  for (std::string entry; std::getline(file, entry, separator);) {
+    if (entry.starts_with(key)) return entry.substr(key.size());
+  }
+  return std::nullopt;
+}
+
+// Of a mask such as "ff,0000000f".
+int bits_in(std::string_view mask) {
+  int bits = 0;
+  for (const char& letter : mask) {
+    unsigned digit = 0;
+    std::from_chars(&letter, &letter + 1, digit, 16);
+    bits += std::popcount(digit);
+  }
+  return bits;
+}
+
 }  // namespace
 
 Allowance cgroup_allowance(const std::string& membership, const std::string& mount) {
@@ -64,9 +88,24 @@ Allowance cgroup_allowance(const std::string& membership, const std::string& mou
   return allowance;
 }
 
+int launcher_cores(const std::string& proc, int parent, std::string_view rank_variable) {
+  const std::string assignment = std::string(rank_variable) + '=';
+  std::string folder = proc + '/' + std::to_string(parent);
+  while (entry_in(folder + "/environ", assignment, '\0'))
+    folder = proc + '/' + entry_in(folder + "/status", "PPid:\t", '\n').value_or("0");
+  return bits_in(entry_in(folder + "/status", "Cpus_allowed:", '\n').value_or(""));
+}
+
+int share_of_cores(int own, int launcher, int quota, int processes) {
+  return std::clamp(std::min(std::max(own, launcher), quota) / processes, 1, own);
+}
+
 Allowance machine_allowance() {
   Allowance allowance = cgroup_allowance("/proc/self/cgroup", "/sys/fs/cgroup");
-  allowance.cores = std::min(allowance.cores, affinity_cores());
+  const Launch launch = find_launch();
+  const int processes = launch.process.local_count;
+  const int launcher = processes > 1 ? launcher_cores("/proc", getppid(), launch.rank_variable) : 0;
+  allowance.cores = share_of_cores(affinity_cores(), launcher, allowance.cores, processes);
   limit_memory(allowance, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   return allowance;
 }

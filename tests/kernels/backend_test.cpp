@@ -12,6 +12,7 @@
 #include <weir/register/error.hpp>
 
 #include "harness.hpp"
+#include "support/temp_folder.hpp"
 
 namespace weir::kernel_tests {
 namespace {
@@ -92,6 +93,40 @@ TEST_CASE("cgroup v1 limits count when a container sees its group as the root") 
                                          {"memory/memory.limit_in_bytes", "8192"}});
   CHECK(allowance.cores == 1);
   CHECK(allowance.memory_bytes == 8192);
+}
+
+TEST_CASE("the tightest cgroup v1 quota among the ancestors counts") {
+  const auto allowance = allowance_with({{"membership", "3:cpu:/job/step\n0::/"},
+                                         {"cpu/job/cpu.cfs_quota_us", "400000"},
+                                         {"cpu/job/cpu.cfs_period_us", "100000"},
+                                         {"cpu/job/step/cpu.cfs_quota_us", "-1"},
+                                         {"cpu/job/step/cpu.cfs_period_us", "100000"}});
+  CHECK(allowance.cores == 4);
+}
+
+TEST_CASE("the processes on a host share its cores however they are bound") {
+  using detail::cpu_kernels::share_of_cores;
+  constexpr int no_quota = std::numeric_limits<int>::max();
+  CHECK(share_of_cores(64, 0, no_quota, 1) == 64);
+  CHECK(share_of_cores(64, 64, no_quota, 4) == 16);
+  CHECK(share_of_cores(16, 64, no_quota, 4) == 16);  // Each has cores of its own.
+  CHECK(share_of_cores(32, 64, no_quota, 4) == 16);  // Two are bound to each socket.
+  CHECK(share_of_cores(1, 64, no_quota, 2) == 1);
+  CHECK(share_of_cores(8, 8, no_quota, 2) == 4);  // The launcher itself is bound.
+  CHECK(share_of_cores(8, 0, no_quota, 2) == 4);
+  CHECK(share_of_cores(16, 64, 8, 4) == 2);
+  CHECK(share_of_cores(2, 2, no_quota, 8) == 1);
+}
+
+TEST_CASE("the launcher's cores are found past a rank's wrappers") {
+  using namespace std::string_literals;
+  const support::TempFolder proc;
+  proc.write("30/environ", "A=1\0RANK=2\0"s);
+  proc.write("30/status", "PPid:\t20\nCpus_allowed:\t00,00000003\n");
+  proc.write("20/environ", "OTHER_RANK=2\0"s);
+  proc.write("20/status", "PPid:\t1\nCpus_allowed:\tf0,ffffffff\nCpus_allowed_list:\t0-31,36-39\n");
+  CHECK(detail::cpu_kernels::launcher_cores(proc.path(), 30, "RANK") == 36);
+  CHECK(detail::cpu_kernels::launcher_cores(proc.path(), 0, "RANK") == 0);
 }
 
 TEST_CASE("absent and unlimited cgroups set no limit") {
