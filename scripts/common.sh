@@ -14,7 +14,7 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
     libpcre2-dev
   )
   test_packages=(libboost-context1.81-dev doctest-dev bible-kjv)
-  test_packages+=(libonnx-dev libonnx-testdata)
+  test_packages+=(libonnx-dev libonnx-testdata iproute2 openmpi-bin)
   bench_packages=(libtbb-dev pigz bible-kjv)
   data_packages=(dataset-fashion-mnist)
   clang_packages=(clang-19 libomp-19-dev)

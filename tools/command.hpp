@@ -32,6 +32,13 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Ends the program with a status of its own.
+struct Failure : std::runtime_error {
+  Failure(const std::string& cause, int exit_status) : std::runtime_error(cause), status(exit_status) {}
+
+  int status;
+};
+
 template <class Number>
 Number number_of(std::string_view option, std::string_view text) {
   Number number{};
@@ -52,12 +59,15 @@ struct Command {
   std::size_t files = 1;
   /// What the help calls the words that it takes.
   std::string_view operand = "FILE";
+  /// Whether those are a program and its arguments, in any number. Its own options then end at the first.
+  bool takes_program = false;
   std::span<const Option> options;
   /// Returns what to print, or throws.
   std::string (*run)(const Arguments& arguments) = nullptr;
 };
 
 Command checkpoint_command();
+Command launch_command();
 Command plan_command();
 Command schedule_command();
 Command trace_command();

@@ -23,8 +23,9 @@ bool asks_for_help(std::string_view word) { return word == "--help" || word == "
 
 // `path` is the words that lead to the command, such as "weir plan".
 std::string help_of(const Command& command, const std::string& path) {
-  std::string text = fmt::format("Usage: {} {}{}\n{}.\n", path, command.run ? command.operand : "COMMAND ...",
-                                 command.options.empty() ? "" : " [OPTION...]", command.summary);
+  std::string text =
+      fmt::format("Usage: {} {}{}\n{}.\n", path, command.run ? command.operand : "COMMAND ...",
+                  command.options.empty() || command.takes_program ? "" : " [OPTION...]", command.summary);
   if (!command.commands.empty()) text += "\nCommands, each with a --help of its own:\n";
   for (const Command& inner : command.commands)
     text += fmt::format("  {:<12}{}\n", inner.name, inner.summary);
@@ -61,6 +62,7 @@ std::string run_on_files(const Command& command, const std::string& path, Words 
   for (bool takes_options = true; !words.empty(); words = words.subspan(1)) {
     if (!takes_options || !words.front().starts_with('-')) {
       arguments.files.emplace_back(words.front());
+      if (command.takes_program) takes_options = false;
     } else if (asks_for_help(words.front())) {
       return help_of(command, path);
     } else if (words.front() == "--") {
@@ -68,6 +70,10 @@ std::string run_on_files(const Command& command, const std::string& path, Words 
     } else {
       take_option(command, words, arguments);
     }
+  }
+  if (command.takes_program) {
+    if (arguments.files.empty()) throw UsageError("a program is needed");
+    return command.run(arguments);
   }
   if (arguments.files.size() != command.files && command.files == 1 && command.operand != "FILE")
     throw UsageError(fmt::format("one {} is needed, not {}", command.operand, arguments.files.size()));
@@ -102,9 +108,10 @@ std::string dispatch(const Command& outermost, Words words) {
 
 std::string output_for(Words words) {
   if (!words.empty() && words.front() == "--version") return "weir " WEIR_VERSION "\n";
-  const std::array commands{checkpoint_command(), plan_command(), schedule_command(), trace_command()};
+  const std::array commands{checkpoint_command(), launch_command(), plan_command(), schedule_command(),
+                            trace_command()};
   return dispatch(
-      {.summary = "Works with the files of the weir dataflow library",
+      {.summary = "Starts the jobs of the weir dataflow library, and works with its files",
        .details = "--version prints the version.\n"
                   "Exit status: 0 done; 1 failed, with the cause on standard error; 2 wrong usage.",
        .commands = commands},
@@ -122,6 +129,7 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "weir: %s\n", weir::detail::printable(error.what()).c_str());
+    if (const auto* failure = dynamic_cast<const weir::tool::Failure*>(&error)) return failure->status;
     return dynamic_cast<const weir::tool::UsageError*>(&error) ? 2 : 1;
   }
 }
