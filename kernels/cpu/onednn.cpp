@@ -1,5 +1,3 @@
-#include <dnnl.hpp>
-
 #include <algorithm>
 #include <cstring>
 #include <string_view>
@@ -7,6 +5,7 @@
 #include <vector>
 
 #include <weir/kernels/cpu/onednn.hpp>
+#include <weir/kernels/cpu/onednn_versions.hpp>
 #include <weir/kernels/cpu/parallel.hpp>
 #include <weir/kernels/packing.hpp>
 #include <weir/register/fail.hpp>
@@ -37,10 +36,9 @@ std::size_t packed_bytes(const Product& product) {
 Descriptor packed_descriptor(const Product& product, const dnnl::engine& engine) {
   constexpr std::int64_t typical_rows = 32;
   const ThreadLimit limit(1);
-  const dnnl::matmul::primitive_desc choice(
-      {matrix(typical_rows, product.inner), matrix(product.inner, product.columns, Format::any),
-       matrix(typical_rows, product.columns)},
-      engine);
+  const auto choice = onednn::forward<dnnl::matmul>(engine, {}, matrix(typical_rows, product.inner),
+                                                    matrix(product.inner, product.columns, Format::any),
+                                                    matrix(typical_rows, product.columns));
   const bool blocked = std::string_view(choice.impl_info_str()).starts_with("brg") &&
                        choice.weights_desc().get_size() <= packed_bytes(product);
   return blocked ? choice.weights_desc() : matrix(product.inner, product.columns, Format::ba);
@@ -53,15 +51,15 @@ dnnl::matmul::primitive_desc describe(const Product& product, const dnnl::engine
                            : matrix(product.inner, product.columns, format_of(product.b), product.dtype);
   const Descriptor bias =
       product.has_bias ? matrix(1, product.columns, Format::ab, product.dtype) : Descriptor();
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  dnnl::primitive_attr attributes = onednn::own_scratchpad();
   if (product.accumulates) {
     dnnl::post_ops sum;
     sum.append_sum();
     attributes.set_post_ops(sum);
   }
   const ThreadLimit limit(product.threads);
-  return {{a, b, bias, matrix(product.rows, product.columns, Format::ab, product.dtype)}, attributes, engine};
+  return onednn::forward<dnnl::matmul>(engine, attributes, a, b, bias,
+                                       matrix(product.rows, product.columns, Format::ab, product.dtype));
 }
 
 /// A primitive with its arguments, which get their addresses anew for each run.

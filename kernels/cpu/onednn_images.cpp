@@ -1,11 +1,10 @@
-#include <dnnl.hpp>
-
 #include <algorithm>
 #include <list>
 #include <unordered_map>
 #include <vector>
 
 #include <weir/kernels/cpu/onednn_images.hpp>
+#include <weir/kernels/cpu/onednn_versions.hpp>
 #include <weir/kernels/cpu/parallel.hpp>
 #include <weir/register/fail.hpp>
 
@@ -52,12 +51,6 @@ struct Recipe {
   }
 };
 
-dnnl::primitive_attr own_scratchpad() {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return attributes;
-}
-
 Arrayed arrayed(const Images& images) {
   return {{images.count, images.channels, images.height, images.width},
           single,
@@ -78,18 +71,19 @@ Recipe convolution_recipe(const WindowProblem& problem, const dnnl::engine& engi
   const Arrayed x = arrayed(problem.x);
   const Arrayed y = arrayed(problem.y);
   const Arrayed filter = arrayed_filter(problem);
-  const auto any = [](const Arrayed& given) { return Arrayed(given.dims(), single, Tag::any); };
-  const auto geometry = [&]<class Description>(std::type_identity<Description>, auto... first) {
+  const auto any = [](const Arrayed& given) { return Arrayed(onednn::sizes_of(given), single, Tag::any); };
+  const auto with_geometry = [&](const auto& describe) {
     const bool keep = problem.x.channels_last;
-    return Description(first..., dnnl::algorithm::convolution_direct, keep ? x : any(x), any(filter),
-                       keep ? y : any(y), Dims{problem.rows.stride, problem.columns.stride},
-                       Dims{problem.rows.dilation - 1, problem.columns.dilation - 1},
-                       Dims{problem.rows.before, problem.columns.before},
-                       Dims{problem.rows.after, problem.columns.after});
+    return describe(dnnl::algorithm::convolution_direct, keep ? x : any(x), any(filter), keep ? y : any(y),
+                    Dims{problem.rows.stride, problem.columns.stride},
+                    Dims{problem.rows.dilation - 1, problem.columns.dilation - 1},
+                    Dims{problem.rows.before, problem.columns.before},
+                    Dims{problem.rows.after, problem.columns.after});
   };
-  const dnnl::convolution_forward::primitive_desc forward(
-      geometry(std::type_identity<dnnl::convolution_forward::desc>(), dnnl::prop_kind::forward_training),
-      own_scratchpad(), engine);
+  const auto forward = with_geometry([&](const auto&... geometry) {
+    return onednn::forward<dnnl::convolution_forward>(engine, onednn::own_scratchpad(),
+                                                      dnnl::prop_kind::forward_training, geometry...);
+  });
 
   Recipe recipe{{forward}};
   if (problem.kind == WindowKind::conv2d) {
@@ -97,16 +91,16 @@ Recipe convolution_recipe(const WindowProblem& problem, const dnnl::engine& engi
     recipe.add_reordered(DNNL_ARG_WEIGHTS, read, filter);
     recipe.add_reordered(DNNL_ARG_DST, written, y);
   } else if (problem.kind == WindowKind::conv2d_input_gradient) {
-    using Backward = dnnl::convolution_backward_data;
-    recipe.steps[0] = Backward::primitive_desc(geometry(std::type_identity<Backward::desc>()),
-                                               own_scratchpad(), engine, forward);
+    recipe.steps[0] = with_geometry([&](const auto&... geometry) {
+      return onednn::backward<dnnl::convolution_backward_data>(engine, forward, geometry...);
+    });
     recipe.add_reordered(DNNL_ARG_DIFF_DST, read, y);
     recipe.add_reordered(DNNL_ARG_WEIGHTS, read, filter);
     recipe.add_reordered(DNNL_ARG_DIFF_SRC, written, x);
   } else {
-    using Backward = dnnl::convolution_backward_weights;
-    recipe.steps[0] = Backward::primitive_desc(geometry(std::type_identity<Backward::desc>()),
-                                               own_scratchpad(), engine, forward);
+    recipe.steps[0] = with_geometry([&](const auto&... geometry) {
+      return onednn::backward<dnnl::convolution_backward_weights>(engine, forward, geometry...);
+    });
     recipe.add_reordered(DNNL_ARG_SRC, read, x);
     recipe.add_reordered(DNNL_ARG_DIFF_DST, read, y);
     recipe.add_reordered(DNNL_ARG_DIFF_WEIGHTS, problem.accumulate ? added : written, filter);
@@ -123,13 +117,14 @@ Recipe pooling_recipe(const WindowProblem& problem, const dnnl::engine& engine) 
   const auto algorithm = problem.is_max() ? dnnl::algorithm::pooling_max : average;
   const Dims strides{problem.rows.stride, problem.columns.stride};
   const Dims window{problem.rows.taps, problem.columns.taps};
+  const Dims gaps{0, 0};
   const Dims before{problem.rows.before, problem.columns.before};
   const Dims after{problem.rows.after + problem.rows.overhang(problem.x.height, problem.y.height),
                    problem.columns.after + problem.columns.overhang(problem.x.width, problem.y.width)};
   const bool is_forward = problem.kind == WindowKind::max_pool2d || problem.kind == WindowKind::avg_pool2d;
   const auto phase = is_forward ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
-  const dnnl::pooling_forward::primitive_desc forward(
-      {phase, algorithm, x, y, strides, window, before, after}, own_scratchpad(), engine);
+  const auto forward = onednn::forward<onednn::PoolingForward>(
+      engine, onednn::own_scratchpad(), phase, algorithm, x, y, strides, window, gaps, before, after);
   Recipe recipe{{forward}};
   if (is_forward) {
     recipe.add(DNNL_ARG_SRC, read, x);
@@ -144,8 +139,8 @@ Recipe pooling_recipe(const WindowProblem& problem, const dnnl::engine& engine) 
   } else {
     recipe.steps.clear();
   }
-  recipe.steps.push_back(dnnl::pooling_backward::primitive_desc(
-      {algorithm, x, y, strides, window, before, after}, own_scratchpad(), engine, forward));
+  recipe.steps.push_back(onednn::backward<onednn::PoolingBackward>(engine, forward, algorithm, x, y, strides,
+                                                                   window, gaps, before, after));
   recipe.add(DNNL_ARG_DIFF_DST, read, y);
   recipe.add(DNNL_ARG_DIFF_SRC, written, x);
   if (problem.is_max()) {
@@ -160,9 +155,7 @@ Recipe normalizing_recipe(const Normalizing& problem, const dnnl::engine& engine
   const Arrayed x = arrayed(problem.x);
   const Arrayed channels({problem.x.channels}, single, Tag::a);
   const auto flags = dnnl::normalization_flags::use_scale | dnnl::normalization_flags::use_shift;
-  const dnnl::batch_normalization_forward::primitive_desc forward(
-      {dnnl::prop_kind::forward_training, x, problem.epsilon, flags}, own_scratchpad(), engine);
-  Recipe recipe{{forward}};
+  Recipe recipe{{onednn::batch_norm_forward(engine, x, problem.epsilon, flags)}};
   recipe.add(DNNL_ARG_SRC, read, x);
   if (!problem.backward) {
     for (const int argument : {DNNL_ARG_SCALE, DNNL_ARG_SHIFT}) recipe.add(argument, read, channels);
@@ -170,8 +163,7 @@ Recipe normalizing_recipe(const Normalizing& problem, const dnnl::engine& engine
     for (const int argument : {DNNL_ARG_MEAN, DNNL_ARG_VARIANCE}) recipe.add(argument, written, channels);
     return recipe;
   }
-  recipe.steps[0] = dnnl::batch_normalization_backward::primitive_desc(
-      {dnnl::prop_kind::backward, x, x, problem.epsilon, flags}, own_scratchpad(), engine, forward);
+  recipe.steps[0] = onednn::batch_norm_backward(engine, x, problem.epsilon, flags);
   recipe.add(DNNL_ARG_DIFF_DST, read, x);
   for (const int argument : {DNNL_ARG_SCALE, DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE})
     recipe.add(argument, read, channels);
