@@ -11,9 +11,14 @@ using detail::Pin;
 
 std::vector<Value> add_custom(const Pin& pin, Operator op, const std::vector<Value>& inputs,
                               Attributes attributes) {
-  if (op.name.empty() || !op.infer || !detail::is_custom(op)) {
-    detail::fail_at(pin.where(), "the operator \"{}\" needs a name, an infer function and a kernel", op.name);
-  }
+  if (op.name.empty()) detail::fail_at(pin.where(), "an operator needs a name; set its field `name`");
+  if (!op.infer)
+    detail::fail_at(pin.where(),
+                    "the operator \"{}\" needs an infer function, which gives the types of its outputs",
+                    op.name);
+  if (!detail::is_custom(op))
+    detail::fail_at(pin.where(),
+                    "the operator \"{}\" needs a kernel; make one from a function with kernel_of", op.name);
   const auto& own =
       pin.graph().header.operators.emplace_back(std::make_shared<const Operator>(std::move(op)));
   return add_node(pin.graph(), {.op = own.get(), .attributes = std::move(attributes)}, inputs, pin.where());

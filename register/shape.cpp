@@ -26,7 +26,9 @@ std::int64_t Shape::elements() const {
   std::int64_t product = 1;
   bool empty = false;
   for (const std::int64_t size : *this) {
-    if (size < 0) detail::fail("the shape {} has a negative size", to_string(*this));
+    if (size < 0)
+      detail::fail("the shape {} has a negative size; for a batch that varies, give its largest size",
+                   to_string(*this));
     empty |= size == 0;
     if (__builtin_mul_overflow(product, std::max<std::int64_t>(size, 1), &product) ||
         product > max_elements) {

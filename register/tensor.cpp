@@ -1,4 +1,6 @@
+#include <array>
 #include <cstdlib>
+#include <string_view>
 
 #include <weir/register/fail.hpp>
 #include <weir/register/tensor.hpp>
@@ -6,6 +8,17 @@
 namespace weir {
 
 using detail::fail;
+
+namespace {
+
+std::string_view cpp_name(DType dtype) {
+  constexpr std::array names{"double",         "float",        "weir::Float16",
+                             "weir::BFloat16", "std::int64_t", "std::int32_t",
+                             "std::int8_t",    "std::uint8_t", "bool"};
+  return names.at(static_cast<std::size_t>(dtype));
+}
+
+}  // namespace
 
 Tensor::Tensor(const Shape& shape, DType dtype) : shape_(shape), dtype_(dtype) {
   const auto count = static_cast<std::size_t>(shape.elements());
@@ -70,7 +83,9 @@ void Tensor::expect_elements(std::size_t count) const {
 std::size_t Tensor::elements_as(DType dtype) const {
   if (!device_.is_cpu())
     fail("the tensor is on {}, so the host cannot read its elements", to_string(device_));
-  if (dtype != dtype_) fail("a tensor of {} cannot be read as {}", to_string(dtype_), to_string(dtype));
+  if (dtype != dtype_)
+    fail("a tensor of {} cannot be read as {}; read it as {}", to_string(dtype_), to_string(dtype),
+         cpp_name(dtype_));
   return static_cast<std::size_t>(shape_.elements());
 }
 

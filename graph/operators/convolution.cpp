@@ -243,8 +243,11 @@ Value conv2d(const std::string& name, const Value& x, std::int64_t channels, Siz
   const detail::Pin pin(x, where);
   const Shape shape = x.shape();
   if (shape.rank() != 4 || !is_floating(x.dtype())) {
-    detail::fail_at(pin.where(), "conv2d \"{}\" needs floating-point images with 4 axes; it was given {}",
-                    name, to_string(detail::type_of(x)));
+    detail::fail_at(pin.where(), "conv2d \"{}\" needs floating-point images with 4 axes, {}; it was given {}",
+                    name,
+                    options.format == ImageFormat::nchw ? "[batch, channels, height, width]"
+                                                        : "[batch, height, width, channels]",
+                    to_string(detail::type_of(x)));
   }
   if (std::min({channels, window.height, window.width, options.groups}) < 1) {
     detail::fail_at(pin.where(),

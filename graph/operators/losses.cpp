@@ -14,9 +14,10 @@ std::vector<Type> cross_entropy_types(const Call& call) {
   const Type& logits = call.inputs[0];
   const Type& labels = call.inputs[1];
   expect_floating(logits);
-  if (is_floating(labels.dtype) || labels.dtype == DType::boolean) fail("the labels must be integers");
+  if (is_floating(labels.dtype) || labels.dtype == DType::boolean)
+    fail("the labels must be integers: declare their input with DType::i32, or cast them");
   if (logits.rank() != 2 || labels.axes != std::vector{logits.axes[0]})
-    fail("it needs one label for each row");
+    fail("it needs one label for each row: the number of a class, and not a one-hot vector");
   if (!logits.axes[1].is_fixed() || logits.axes[1].largest() == 0)
     fail("it needs a fixed number of classes, 1 or more");
   return {{logits.dtype, labels.axes}, logits};
@@ -131,8 +132,8 @@ Value mse_loss(const Value& x, const Value& target, LossReduction reduction, Whe
   const Type expected = detail::type_of(x);
   const Type given = detail::type_of(target, pin.where());
   if (given != expected)
-    detail::fail_at(pin.where(), "mse_loss: the target must be {}, not {}", to_string(expected),
-                    to_string(given));
+    detail::fail_at(pin.where(), "mse_loss: the target must be {}, not {}; reshape or cast it",
+                    to_string(expected), to_string(given));
   const Value difference = x - target;
   return detail::reduced_loss(difference * difference, reduction);
 }

@@ -42,7 +42,9 @@ std::vector<Type> product_type(const Call& call) {
   if (a.rank() < 2 || b.rank() < 2) fail("it needs two matrices");
   Type product{a.dtype, {a.axes.begin(), a.axes.end() - 2}};
   if (!std::equal(product.axes.begin(), product.axes.end(), b.axes.begin(), b.axes.end() - 2))
-    fail("the operands must agree on all axes before their last two");
+    fail(
+        "the operands must agree on all axes before their last two, which do not broadcast; to use one "
+        "matrix for all, give it two axes");
   if (a.axes[axes.a_inner] != b.axes[axes.b_inner]) {
     fail("the left operand has {} {}, but the right one has {} {}", to_string(a.axes[axes.a_inner]),
          axes.a_inner == axes.leading ? "rows" : "columns", to_string(b.axes[axes.b_inner]),
@@ -180,8 +182,9 @@ Value dense(const std::string& name, const Value& x, std::int64_t units, const L
   if (shape.rank() < 2 || !is_floating(x.dtype()) || units < 1) {
     detail::fail_at(
         pin.where(),
-        "dense \"{}\" needs rows of floating-point features and at least 1 unit; it was given {} and {}",
-        name, to_string(detail::type_of(x)), units);
+        "dense \"{}\" needs rows of floating-point features and at least 1 unit; it was given {} and {}{}",
+        name, to_string(detail::type_of(x)), units,
+        is_floating(x.dtype()) ? "" : "; cast the features to f32");
   }
   const std::int64_t features = shape[shape.rank() - 1];
   const double bound = features == 0 ? 0 : 1 / std::sqrt(static_cast<double>(features));

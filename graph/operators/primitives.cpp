@@ -174,8 +174,10 @@ void assign(const Value& variable, const Value& value, Where where) {
   detail::expect_variable(variable, "assign", pin.where());
   const std::string name = detail::node_of(variable).name;
   if (const std::optional<detail::Ref> earlier = pin.graph().find(detail::op::assign(), name)) {
-    detail::fail_at(pin.where(), "a step can write \"{}\" only once, and {} writes it too", name,
-                    detail::to_string(pin.graph()[*earlier].site.where));
+    detail::fail_at(pin.where(),
+                    "a step can write \"{}\" only once, and {} writes it too; assign once, or minimize one "
+                    "sum of the losses",
+                    name, detail::to_string(pin.graph()[*earlier].site.where));
   }
   detail::add_node(pin.graph(), {.op = &detail::op::assign(), .name = name}, {variable, value}, where);
 }

@@ -75,6 +75,10 @@ class Backpropagation {
   static Value gradient(const Node& node, const Backward& back, std::size_t input) {
     Value part;
     try {
+      if (!node.op->gradient && is_custom(*node.op))
+        fail(
+            "it has no gradient; to differentiate through your own code, make it an Operator and set its "
+            "`gradient`");
       if (!node.op->gradient) fail("it has no gradient");
       part = node.op->gradient(back, input);
     } catch (const CompileError&) {

@@ -36,6 +36,13 @@ void check_indices(const proto::Input& input, const Tensor& feed) {
   });
 }
 
+std::string_view cure_for(const proto::Input& input, const Type& declared, const Tensor& feed) {
+  if (feed.dtype() != declared.dtype) return "; fill the tensor with that type, or give the input a DType";
+  const bool has_too_many_rows =
+      input.batch() && feed.shape().rank() == declared.rank() && feed.shape()[0] > declared.largest()[0];
+  return has_too_many_rows ? "; declare a larger batch, or feed it in parts with Tensor::rows" : "";
+}
+
 void check_type(const proto::Feeds& rules, const proto::Input& input, const Tensor& feed) {
   const Type declared = decode(input.type());
   Shape allowed = declared.largest();
@@ -43,9 +50,10 @@ void check_type(const proto::Feeds& rules, const proto::Input& input, const Tens
   const bool is_short = input.batch() && feed.shape().rank() > 0 && feed.shape()[0] < rows;
   if (is_short) allowed[0] = feed.shape()[0];
   if (feed.dtype() != declared.dtype || feed.shape() != allowed) {
-    fail("the feed \"{}\" is {}{}, but the job takes {}{}{}", input.name(), to_string(feed.dtype()),
+    fail("the feed \"{}\" is {}{}, but the job takes {}{}{}{}", input.name(), to_string(feed.dtype()),
          to_string(feed.shape()), to_string(declared.dtype), to_string(declared.largest()),
-         input.batch() && rules.exact_because().empty() ? ", or fewer rows" : "");
+         input.batch() && rules.exact_because().empty() ? ", or fewer rows" : "",
+         cure_for(input, declared, feed));
   }
   if (is_short && !rules.exact_because().empty()) {
     fail("the feed \"{}\" has {} rows, but the job needs all {}, because with fewer: {}", input.name(),
@@ -95,7 +103,9 @@ std::int64_t check_feeds(const proto::Feeds& rules, const Tensors& feeds) {
   std::int64_t rows = 0;
   for (const proto::Input& input : rules.inputs()) {
     const auto found = feeds.find(input.name());
-    if (found == feeds.end()) fail("the input \"{}\" was not fed", input.name());
+    if (found == feeds.end())
+      fail("the input \"{}\" was not fed; every step needs a tensor of {} under that name", input.name(),
+           to_string(decode(input.type())));
     const Tensor& feed = found->second;
     check_type(rules, input, feed);
     if (input.has_index_limit() && feed.device().is_cpu()) check_indices(input, feed);

@@ -63,6 +63,8 @@ TEST_CASE("each kind of wrong feed is refused by name and the session goes on") 
   };
 
   refuses("logits", counting({5, 3}), R"("logits" is f32[5, 3], but the job takes f32[4, 3], or fewer rows)");
+  refuses("logits", counting({5, 3}), "declare a larger batch");
+  refuses("logits", weir::Tensor({4, 3}, weir::DType::f64), "fill the tensor with that type");
   refuses("logits", counting({2, 3}, 0, DType::f64), R"("logits" is f64[2, 3])");
   refuses("logits", counting({}), R"("logits" is f32[])");
   refuses("logits", counting({3, 3}), R"("label" has 2 rows, but "logits" has 3)");

@@ -131,6 +131,27 @@ TEST_CASE_FIXTURE(Fixture, "a gradient that does not exist is refused") {
   });
 }
 
+TEST_CASE_FIXTURE(Fixture, "a newcomer's mistakes are told their cure") {
+  refuses("give its largest size", [&] { job.input("open", {-1, 3}); });
+  refuses("DType::i32", [&] { weir::sparse_softmax_cross_entropy(x, weir::sum(x, {1})); });
+  refuses("not a one-hot vector", [&] { weir::sparse_softmax_cross_entropy(x, weir::cast(x, DType::i32)); });
+  refuses("reshape or cast it", [&] { weir::mse_loss(x, w); });
+  refuses("cast the features", [&] { weir::dense("layer", weir::cast(x, DType::u8), 2); });
+  refuses("[batch, channels, height, width]", [&] { weir::conv2d("conv", x, 2, 3); });
+
+  weir::Operator mine;
+  refuses("set its field `name`", [&] { weir::call(mine, {x}); });
+  mine.name = "mine";
+  refuses("needs an infer function", [&] { weir::call(mine, {x}); });
+  mine.infer = [](const weir::Call& call) { return call.inputs; };
+  refuses("with kernel_of", [&] { weir::call(mine, {x}); });
+  mine.kernel = weir::kernel_of([](const weir::Launch&) {});
+  refuses("set its `gradient`", [&] {
+    job.minimize(weir::call(mine, {w}).front(), weir::Sgd{});
+    weir::compile(job);
+  });
+}
+
 TEST_CASE_FIXTURE(Fixture, "operators on images refuse what does not fit") {
   const Value images = job.input("images", {4, 6, 5, 5});
   const Value filter = job.constant({4, 3, 3, 3}, 1);

@@ -45,7 +45,8 @@ TEST_CASE("a tensor is read only as what it is") {
   const Tensor flags({2}, {true, false});
   CHECK(flags.to_vector<bool>() == std::vector<bool>{true, false});
   CHECK(Tensor({}, weir::DType::i64).item<std::int64_t>() == 0);
-  CHECK_THROWS_WITH_AS(flags.to_vector<float>(), Contains("bool cannot be read as f32"), weir::Error);
+  CHECK_THROWS_WITH_AS(flags.to_vector<float>(), Contains("bool cannot be read as f32; read it as bool"),
+                       weir::Error);
   CHECK_THROWS_WITH_AS(flags.item<bool>(), Contains("2 elements"), weir::Error);
   CHECK_THROWS_WITH_AS(Tensor({2, 2}, std::vector<float>{1}), Contains("4 elements, not 1"), weir::Error);
 }
