@@ -1,7 +1,8 @@
 # The CUDA back end is a plug-in, which libweir opens when a plan first names a GPU. Its sources make two targets:
 # `weir_cuda` with nvcc, and `weir_cuda_simulated` with the host compiler, against the tests' stand-ins.
 
-if(WEIR_CUDA OR NOT DEFINED WEIR_CUDA)
+# A parent project must ask for it, since enabling the language settles nvcc and its architectures for the whole build.
+if(WEIR_CUDA OR (PROJECT_IS_TOP_LEVEL AND NOT DEFINED WEIR_CUDA))
   find_package(CUDAToolkit 13 QUIET)
   find_path(WEIR_CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   find_path(WEIR_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
@@ -71,12 +72,11 @@ function(weir_add_cuda_plugin)
   set(nvcc_options --expt-relaxed-constexpr $<$<BOOL:${WEIR_WERROR}>:-Werror=all-warnings>)
   list(TRANSFORM nvcc_options REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CUDA>:\\1>")
   set_target_properties(weir_cuda PROPERTIES COMPILE_OPTIONS "${options};${nvcc_options}"
-                                             INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+                                             INSTALL_RPATH_USE_LINK_PATH ON)
   target_link_libraries(weir_cuda PRIVATE weir weir_cuda_headers CUDA::cudart_static CUDA::cublasLt weir_cudnn
                                           weir_nccl fmt::fmt ${CMAKE_DL_LIBS})
   target_link_options(weir_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
-  include(GNUInstallDirs)
-  install(TARGETS weir_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  weir_install(weir_cuda COMPONENT weir-cuda DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 
   # CMake has no unity builds of CUDA, whose headers take nvcc seconds for each file.
   if(CMAKE_UNITY_BUILD)

@@ -1,12 +1,19 @@
 # What `cmake --install` puts in a prefix. Every path in it is relative, so the prefix can be moved.
+# The components, each of which is a Debian package, are `weir`, `weir-examples` and `weir-cuda`.
 
-include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
-
-function(weir_install_program target)
-  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-  install(TARGETS ${target})
+# Installs a program, or a plug-in into DESTINATION, so that it finds the library.
+function(weir_install target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "COMPONENT;DESTINATION" "")
+  if(NOT WEIR_INSTALL)
+    return()
+  endif()
+  if(NOT arg_DESTINATION)
+    set(arg_DESTINATION ${CMAKE_INSTALL_BINDIR})
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_DESTINATION BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE folder)
+  file(RELATIVE_PATH to_library ${folder} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${to_library}")
+  install(TARGETS ${target} DESTINATION ${arg_DESTINATION} COMPONENT ${arg_COMPONENT})
 endfunction()
 
 # A header outside the layers' folders is itself a link in the build tree, and CMake installs a link as a link.
@@ -26,6 +33,7 @@ function(weir_install_files_over_linked_headers)
 endfunction()
 
 function(weir_install_cmake_package)
+  include(CMakePackageConfigHelpers)
   set(folder ${CMAKE_INSTALL_LIBDIR}/cmake/weir)
   set(version_file ${PROJECT_BINARY_DIR}/package/weirConfigVersion.cmake)
   write_basic_package_version_file(${version_file} COMPATIBILITY SameMinorVersion)
@@ -43,9 +51,14 @@ function(weir_install_pkg_config)
   install(FILES ${PROJECT_BINARY_DIR}/package/weir.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-install(TARGETS weir EXPORT weir FILE_SET HEADERS INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
-weir_install_cmake_package()
-weir_install_pkg_config()
-# Deferred until every public header has been named.
-cmake_language(DEFER CALL weir_install_files_over_linked_headers)
+# Call it once every public header has been named.
+function(weir_install_library)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME weir)
+  install(TARGETS weir EXPORT weir FILE_SET HEADERS INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  weir_install_files_over_linked_headers()
+  weir_install_cmake_package()
+  weir_install_pkg_config()
+  set(documents ${CMAKE_INSTALL_DATAROOTDIR}/doc/weir)
+  install(FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${documents})
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${documents})
+endfunction()

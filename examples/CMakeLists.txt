@@ -3,7 +3,7 @@ find_package(Boost 1.81 REQUIRED COMPONENTS program_options)
 function(weir_example name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE weir::weir)
-  weir_install_program(${name})
+  weir_install(${name} COMPONENT weir-examples)
 endfunction()
 
 add_library(weir_example_support STATIC
@@ -42,9 +42,9 @@ target_link_libraries(weir-resample PRIVATE weir_example_support)
 file(RELATIVE_PATH operators_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/weir)
 add_library(weir_softplus MODULE custom_operator/softplus.cpp)
 target_link_libraries(weir_softplus PRIVATE weir::weir)
-set_target_properties(weir_softplus PROPERTIES INSTALL_RPATH "$ORIGIN/.."
+set_target_properties(weir_softplus PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${operators_from_bin})
-install(TARGETS weir_softplus LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/weir)
+weir_install(weir_softplus COMPONENT weir-examples DESTINATION ${CMAKE_INSTALL_LIBDIR}/weir)
 
 weir_example(weir-custom-operator custom_operator/main.cpp)
 target_link_libraries(weir-custom-operator PRIVATE weir_example_support)

@@ -79,6 +79,14 @@ install_venv() {
   cp "$pins" "$venv/installed.txt"
 }
 
+# install_from_conda_forge FOLDER PACKAGE makes an environment with the package. Prints to standard error only.
+install_from_conda_forge() {
+  local client
+  client=$(type -P micromamba mamba conda | head -n 1) || true
+  [[ -n $client ]] || die "installing $2 needs micromamba, mamba or conda"
+  "$client" create --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+}
+
 # build_preset PRESET [TARGET...] configures build/PRESET and builds the targets, or everything.
 build_preset() (
   local preset=$1 options=(-DWEIR_WERROR=OFF)

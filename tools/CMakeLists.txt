@@ -5,4 +5,4 @@ target_sources(weir-tool PRIVATE launch_command.cpp launch/attempt.cpp launch/re
 set_target_properties(weir-tool PROPERTIES OUTPUT_NAME weir)
 target_compile_definitions(weir-tool PRIVATE WEIR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weir-tool PRIVATE weir::weir weir_message_headers fmt::fmt)
-weir_install_program(weir-tool)
+weir_install(weir-tool COMPONENT weir)

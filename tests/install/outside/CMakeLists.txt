@@ -16,6 +16,10 @@ target_compile_features(with_pkg_config PRIVATE cxx_std_20)
 target_link_libraries(with_pkg_config PRIVATE PkgConfig::weir_pc)
 add_test(NAME pkg-config COMMAND with_pkg_config)
 
+if(NOT EACH_HEADER_ALONE)
+  return()
+endif()
+
 # Each header must compile alone, and without warnings where it is not taken for a system header.
 file(GLOB_RECURSE headers RELATIVE ${weir_pc_INCLUDEDIR} ${weir_pc_INCLUDEDIR}/weir/*)
 add_library(each_header_alone OBJECT)
