@@ -27,7 +27,4 @@ weir_package(weir "The library, its headers, its manual and the weir command.")
 weir_package(weir-examples "The example programs.")
 weir_package(weir-cuda "The plug-in that runs jobs on NVIDIA GPUs.")
 
-file(WRITE ${PROJECT_BINARY_DIR}/package/triggers "activate-noawait ldconfig\n")
-set(CPACK_DEBIAN_WEIR_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/package/triggers)
-
 include(CPack)
