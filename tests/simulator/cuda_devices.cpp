@@ -45,9 +45,10 @@ ErrorText text_of(cudaError_t error) {
   return found != known.end() ? *found : ErrorText{error, "cudaErrorUnknown", "unknown error"};
 }
 
-cudaDeviceProp properties_of(const Machine& machine) {
+cudaDeviceProp properties_of(const Machine& machine, int device) {
   cudaDeviceProp properties{};
   std::snprintf(properties.name, sizeof(properties.name), "Simulated GPU");
+  std::snprintf(properties.uuid.bytes, sizeof(properties.uuid.bytes), "GPU %d", device);
   properties.major = 9;
   properties.totalGlobalMem = machine.memory_bytes;
   properties.multiProcessorCount = machine.multiprocessors;
@@ -122,7 +123,7 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return call([&](State& all) {
     if (!all.has_device(device)) return cudaErrorInvalidDevice;
-    *properties = properties_of(all.machine);
+    *properties = properties_of(all.machine, device);
     return cudaSuccess;
   });
 }
@@ -130,7 +131,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return call([&](State& all) {
     if (!all.has_device(device)) return cudaErrorInvalidDevice;
-    const cudaDeviceProp properties = properties_of(all.machine);
+    const cudaDeviceProp properties = properties_of(all.machine, device);
     switch (attribute) {
       case cudaDevAttrComputeCapabilityMajor: *value = properties.major; break;
       case cudaDevAttrComputeCapabilityMinor: *value = properties.minor; break;

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "simulator/processes.hpp"
+
 namespace weir::simulator {
 namespace {
 
@@ -65,7 +67,7 @@ cudaError_t violate(const std::string& what) {
 }
 
 void expect_no_starting_group(const std::string& what) {
-  if (state().starting_groups.use_count() > 1)
+  if (state().starting_groups[state().process_of(host_thread().device)].use_count() > 1)
     violate(what + " while NCCL is starting a group, which may deadlock");
 }
 
@@ -105,8 +107,14 @@ void reset(const Machine& machine) {
   if (std::exchange(all.has_unread_violations, false)) all.has_dropped_violations = true;
   all.work_until_error = 0;
   all.groups_until_error = 0;
-  all.starting_groups = std::make_shared<int>();
+  all.processes.clear();
+  all.starting_groups.clear();
   host_thread() = {};
+}
+
+void split_into_processes(std::vector<int> processes) {
+  const std::lock_guard lock(state().mutex);
+  state().processes = std::move(processes);
 }
 
 Counters counters() {

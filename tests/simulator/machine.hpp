@@ -32,13 +32,16 @@ struct State {
   std::int64_t work_until_error = 0;
   cudaError_t injected_error = cudaSuccess;
   std::int64_t groups_until_error = 0;
-  /// Shared by each NCCL group that has ended, and is not on its streams yet.
-  std::shared_ptr<void> starting_groups = std::make_shared<int>();
+  std::vector<int> processes;  ///< By device. Those beyond its end are in process 0.
+  /// By process. Shared by each NCCL group that has ended, and is not on its streams yet.
+  std::map<int, std::shared_ptr<void>> starting_groups;
+  std::map<int, Point> last_nccl_launches;  ///< By device.
 
   /// A copy that lasts as long as the process.
   const char* intern(const std::string& text) { return texts_.insert(text).first->c_str(); }
   std::size_t draw(std::size_t count) { return random() % count; }
   bool has_device(int device) const { return device >= 0 && device < machine.devices; }
+  int process_of(int device) const { return device < std::ssize(processes) ? processes[device] : 0; }
 
  private:
   std::set<std::string> texts_;

@@ -53,6 +53,7 @@ void* Memory::allocate(int device, std::size_t bytes) {
     given_ += (bytes / allocation_alignment + 2) * allocation_alignment;
   }
   allocations_[address] = {address, bytes, device, {static_cast<std::byte*>(backing), {}}};
+  allocations_[address].process = state().process_of(host_thread().device);
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -104,6 +105,8 @@ void Memory::check(const Queue& queue, const Work& work) {
       violate(fmt::format("out of bounds: {} of {}", describe(use, *allocation), describe(*allocation)));
       return;
     }
+    if (allocation->process != state().process_of(queue.device))
+      violate(fmt::format("in another process: {} of {}", describe(use, *allocation), describe(*allocation)));
     const bool is_foreign = allocation->device != host_device && allocation->device != queue.device;
     if (is_foreign && !work.is_copy && !peers.contains({queue.device, allocation->device}))
       violate(fmt::format("no peer access: {} of {}", describe(use, *allocation), describe(*allocation)));

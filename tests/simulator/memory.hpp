@@ -30,6 +30,7 @@ struct Allocation {
   int device = host_device;
   std::unique_ptr<std::byte, Free> backing;
   std::vector<Use> uses;
+  int process = 0;
 
   std::byte* behind(const void* pointer) const {
     return backing.get() + (reinterpret_cast<std::uintptr_t>(pointer) - address);

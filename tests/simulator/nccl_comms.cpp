@@ -55,6 +55,10 @@ ncclResult_t progress_of(ncclComm& comm) {
     --comm.late->polls_left;
     return ncclInProgress;
   }
+  if (comm.late && !connect_nccl_group(comm.late->calls)) {
+    if (std::chrono::steady_clock::now() - comm.late->ended < state().machine.patience) return ncclInProgress;
+    violate("NCCL: a group hangs as it connects, for want of a call that never came");
+  }
   if (const std::shared_ptr<LateGroup> late = std::exchange(comm.late, nullptr)) {
     late->starting.reset();
     const ncclResult_t status = launch_nccl_group(std::exchange(late->calls, {}));

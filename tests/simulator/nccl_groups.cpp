@@ -70,7 +70,13 @@ ncclResult_t end_group() {
   if ((*group.members.begin())->is_blocking)
     return group.starts.empty() ? launch_nccl_group(group.calls) : finish_blocking_starts(group.starts);
   const auto late = std::make_shared<LateGroup>(LateGroup{std::move(group.calls), state().draw(6)});
-  if (!late->calls.empty()) late->starting = state().starting_groups;
+  if (!late->calls.empty()) {
+    std::shared_ptr<void>& starting =
+        state().starting_groups[state().process_of(late->calls[0].comm->own().device)];
+    if (!starting) starting = std::make_shared<int>();
+    late->starting = starting;
+    connect_nccl_group(late->calls);
+  }
   for (ncclComm_t comm : group.members) {
     comm->late = late;
     comm->is_in_progress = true;

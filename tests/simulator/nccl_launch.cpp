@@ -1,5 +1,8 @@
 // NCCL on streams. A rank's calls in one group are one operation, which holds its stream until each of them
 // has met its partners at the heads of theirs. That orders nothing else between the streams.
+//
+// A device runs such operations one at a time, in the order of their launches, even on different streams.
+// That is the least overlap that NCCL may give, so ranks that launch in different orders always deadlock.
 
 #include <fmt/core.h>
 
@@ -11,12 +14,14 @@ namespace {
 struct RankLaunch {
   std::shared_ptr<NcclWorld> world;
   int rank = 0;
+  Point previous;  // The launch before it on its device.
   std::vector<std::shared_ptr<Meeting>> meetings;
   bool has_begun = false;
 
   Attempt operator()() {
     if (world->ranks[rank].is_aborted) return Attempt::done;
     if (!has_begun) {
+      if (!state().scheduler.has_run(previous)) return Attempt::blocked;
       has_begun = true;
       if (fails_now()) return Attempt::done;
       for (const std::shared_ptr<Meeting>& meeting : meetings) arrive(*meeting);
@@ -102,7 +107,7 @@ void launch_rank(const std::vector<NcclCall>& calls, bool is_broken) {
   if (queue == nullptr) return;
   if (queue->device != comm.own().device) refuse_nccl("a stream is not on its communicator's device");
   if (queue->capture) refuse_nccl("capturing its calls is not simulated");
-  RankLaunch launch{comm.world, comm.rank};
+  RankLaunch launch{comm.world, comm.rank, state().last_nccl_launches[queue->device]};
   Work work{.name = calls[0].name()};
   for (const NcclCall& call : calls) {
     if (call.stream != calls[0].stream)
@@ -114,10 +119,22 @@ void launch_rank(const std::vector<NcclCall>& calls, bool is_broken) {
   ++state().counters.launches;
   state().scheduler.push(*queue, {work.name, std::move(launch)});
   state().memory.check(*queue, work);
-  comm.own().last_work = queue->end();
+  comm.own().last_work = state().last_nccl_launches[queue->device] = queue->end();
 }
 
 }  // namespace
+
+bool connect_nccl_group(const std::vector<NcclCall>& calls) {
+  const auto ask = [](const NcclCall& call) {
+    const int rank = call.comm->rank;
+    const std::pair ends =
+        call.kind == NcclCall::Kind::send ? std::pair(rank, call.peer) : std::pair(call.peer, rank);
+    std::set<int>& ranks = call.comm->world->connections[call.is_collective() ? std::pair(-1, -1) : ends];
+    ranks.insert(rank);
+    return call.is_collective() ? ranks.size() == call.comm->world->ranks.size() : ranks.contains(call.peer);
+  };
+  return std::ranges::count_if(calls, ask) == std::ssize(calls);
+}
 
 ncclResult_t launch_nccl_group(const std::vector<NcclCall>& calls) {
   State& all = state();
@@ -129,8 +146,11 @@ ncclResult_t launch_nccl_group(const std::vector<NcclCall>& calls) {
         std::ranges::find_if(by_rank, [&](const auto& own) { return own[0].comm == call.comm; });
     (known != by_rank.end() ? *known : by_rank.emplace_back()).push_back(call);
   }
-  // Like NCCL, it launches one communicator after another, so that a group cannot cross them over.
-  std::ranges::sort(by_rank, {}, [](const auto& own) { return own[0].comm->world->number; });
+  // Like NCCL, it launches one communicator after another, in the order of their first calls.
+  std::ranges::sort(by_rank, {}, [&](const auto& own) {
+    const auto world_of = [](const NcclCall& call) { return call.comm->world; };
+    return std::pair(std::ranges::find(calls, world_of(own[0]), world_of), own[0].comm->rank);
+  });
   for (const std::vector<NcclCall>& own : by_rank) {
     if (all.sticky == cudaSuccess) launch_rank(own, is_broken);
   }

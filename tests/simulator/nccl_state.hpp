@@ -56,13 +56,17 @@ struct NcclWorld {
   std::size_t released = 0;
   /// Those that lack a call, by sender and receiver, which are -1 for a collective, and by number.
   std::map<std::tuple<int, int, std::uint64_t>, std::shared_ptr<Meeting>> meetings;
+  /// The ranks that have asked for each connection, by sender and receiver likewise.
+  std::map<std::pair<int, int>, std::set<int>> connections;
 };
 
-/// A group of a non-blocking communicator, which reaches its streams only after some polls.
+/// A group of a non-blocking communicator, which reaches its streams only after some polls. NCCL connects
+/// ranks when they first communicate, so it also waits until its partners have ended a group that needs it.
 struct LateGroup {
   std::vector<NcclCall> calls;
   std::size_t polls_left = 0;
   std::shared_ptr<void> starting;  ///< Shares `State::starting_groups` for as long as it has calls.
+  std::chrono::steady_clock::time_point ended = std::chrono::steady_clock::now();
 };
 
 /// Records a violation, which spoils the thread's open group too.
@@ -76,6 +80,8 @@ ncclResult_t add_call(const NcclCall& call);
 ncclResult_t add_start(ncclComm_t comm);
 ncclResult_t add_release(ncclComm_t comm);
 
+/// Asks for the connections that the calls need, and tells whether all their partners have too.
+bool connect_nccl_group(const std::vector<NcclCall>& calls);
 /// Puts the calls on their streams.
 ncclResult_t launch_nccl_group(const std::vector<NcclCall>& calls);
 /// Moves the data, once all have arrived.

@@ -115,7 +115,8 @@ Clock Scheduler::drain(int device) {
   Clock clock;
   std::vector<Point> ends;
   for (const Queue& queue : queues_) {
-    if (device >= 0 && queue.device != device) continue;
+    const bool is_own = state().process_of(queue.device) == state().process_of(host_thread().device);
+    if (device >= 0 ? queue.device != device : !is_own) continue;
     clock.join(queue.clock);
     ends.push_back(queue.end());
   }

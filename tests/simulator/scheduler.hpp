@@ -73,7 +73,8 @@ class Scheduler {
   bool poll(Point point);
   /// Runs operations until the point is reached or the machine fails. May release the lock meanwhile.
   void run_until(Point point);
-  /// The same for all the work of one device, or of all with a negative number. Gives that work's clock.
+  /// The same for all the work of one device, or with a negative number of the thread's process.
+  /// Gives that work's clock.
   Clock drain(int device);
 
   /// What some host thread has seen complete, and so comes before all that is enqueued from now on.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "simulator/checks/bench.hpp"
+#include "simulator/processes.hpp"
 
 namespace weir::simulator {
 namespace {
@@ -96,6 +97,54 @@ TEST_CASE_FIXTURE(TwoRanks, "two communicators work in one order and deadlock in
   add_both(1, second, first);
   CHECK(cudaStreamSynchronize(streams[0]) != cudaSuccess);
   CHECK(violation() == doctest::Contains("deadlock"));
+}
+
+TEST_CASE_FIXTURE(TwoRanks, "two communicators need one order even on streams of their own") {
+  const Pair first = connect();
+  const Pair second = connect();
+  const std::array<float*, 2> more{upload({1}, 0), upload({2}, 1)};
+  const std::array<cudaStream_t, 2> others{stream(0), stream(1)};
+  const auto add_more = [&](int rank) {
+    ncclAllReduce(more.at(rank), more.at(rank), 1, ncclFloat32, ncclSum, second.at(rank), others.at(rank));
+  };
+  add(first, 0);
+  add_more(0);
+  SUBCASE("in one order") {
+    add(first, 1);
+    add_more(1);
+    CHECK(download(more[0], 1, others[0]) == std::vector<float>{3});
+    CHECK(violation() == "");
+  }
+  SUBCASE("in two") {
+    add_more(1);
+    add(first, 1);
+    CHECK(cudaStreamSynchronize(others[0]) != cudaSuccess);
+    CHECK(violation() == doctest::Contains("deadlock"));
+  }
+}
+
+TEST_CASE_FIXTURE(TwoRanks, "the first group between two ranks starts only when both have come") {
+  const Pair pair = connect(0);
+  CHECK(add(pair, 0) == ncclInProgress);
+  SUBCASE("the other comes") {
+    add(pair, 1);
+    CHECK(state_of(pair[0]) == ncclSuccess);
+    CHECK(state_of(pair[1]) == ncclSuccess);
+    add(pair, 0);
+    CHECK(state_of(pair[0]) == ncclSuccess);
+    CHECK(violation() == "");
+  }
+  SUBCASE("it never does") {
+    CHECK(state_of(pair[0]) != ncclSuccess);
+    CHECK(violation() == doctest::Contains("hangs as it connects"));
+  }
+}
+
+TEST_CASE_FIXTURE(TwoRanks, "a process cannot copy from the GPU of another") {
+  split_into_processes({0, 1});
+  float* theirs = upload({5}, 1);
+  cudaMemcpyAsync(data[0], theirs, sizeof(float), cudaMemcpyDefault, streams[0]);
+  CHECK(violation() == doctest::Contains("in another process"));
 }
 
 TEST_CASE_FIXTURE(TwoRanks, "two ranks that both send first pass only in groups") {
