@@ -121,6 +121,19 @@ std::optional<TokenGame::Wait> TokenGame::wait_of(int task) const {
   return std::nullopt;
 }
 
+std::optional<int> TokenGame::blocker_of(int task) const {
+  if (const int next = now_.lanes[board_->lane_of[task]].task(); next != task) return next;
+  const std::optional<Wait> wait = wait_of(task);
+  return wait ? std::optional(wait->blocker) : std::nullopt;
+}
+
+void TokenGame::fire(int task) {
+  Lane& lane = now_.lanes[board_->lane_of[task]];
+  ++now_.fired[task];
+  --lane.firings_left;
+  if (lane.cursor) lane.cursor->advance();
+}
+
 // Returns whether the lane paused at the end of a round of a loop, which is where a period can show.
 bool TokenGame::play_lane(std::size_t index) {
   for (Lane& lane = now_.lanes[index]; lane.firings_left > 0 && !wait_of(lane.task());) {

@@ -40,6 +40,11 @@ class TokenGame {
   /// Plays on until the period ends, and returns nothing, or until it is stuck, and returns a cycle of waits.
   std::vector<Wait> play();
 
+  /// For playing one firing at a time instead. A task that must fire before this one can, if there is one.
+  std::optional<int> blocker_of(int task) const;
+  void fire(int task);
+  std::int64_t fired(int task) const { return now_.fired[task]; }
+
   const std::vector<Edge>& edges() const { return board_->edges; }
   /// The slots that this consumer may keep the producer ahead by. A register needs those of its deepest edge.
   std::int64_t depth(std::size_t edge) const { return now_.depths[edge]; }
