@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 #include <weir/boxing/nccl/cliques.hpp>
@@ -24,13 +25,13 @@ ncclDataType_t nccl_type_of(DType dtype) {
   return ncclUint8;
 }
 
-class NcclCommunicator final : public Communicator {
+class NcclCommunicator final : public GpuCommunicator {
  public:
   NcclCommunicator(Backend& backend, std::vector<Device> devices)
       : cliques_(Cliques::of(backend)), devices_(std::move(devices)) {
     check_placement(Placement(devices_));
     // Now, so that a machine where NCCL cannot work is found out before anything runs.
-    if (devices_.size() > 1) clique_of(devices_);
+    if (devices_.size() > 1 && !spans_processes(devices_)) clique_of(devices_);
   }
 
   ~NcclCommunicator() override {
@@ -40,6 +41,23 @@ class NcclCommunicator final : public Communicator {
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
 
+  std::string make_clique_id() override {
+    const ncclUniqueId id = cliques_->make_id();
+    return {id.internal, sizeof(id.internal)};
+  }
+
+  void join(const std::vector<Device>& clique, const std::string& id,
+            const std::function<void()>& check) override {
+    ncclUniqueId unique{};
+    if (id.size() != sizeof(unique.internal))
+      fail<RunError>("the id of a communicator has {} bytes; give every process the same NCCL", id.size());
+    std::memcpy(unique.internal, id.data(), id.size());
+    const std::scoped_lock lock(mutex_);
+    opened_.emplace(clique, &cliques_->open(clique, unique, check));
+  }
+
+  void abort(const std::string& cause) noexcept override { cliques_->abort(cause); }
+
   void run(std::span<const Exchange> exchanges, std::span<const Party> parties) override {
     const std::scoped_lock lock(mutex_);
     parties_ = parties;
@@ -48,12 +66,9 @@ class NcclCommunicator final : public Communicator {
 
     add_up(&Recipe::before);
     cliques_->enqueue([&] {
-      for (const auto& [exchange, prepared] : shares_) {
-        for (const Recipe::Call& call : prepared->recipe.calls) {
-          if (const ncclResult_t status = make_call(call, *prepared, *exchange); status != ncclSuccess)
-            check_nccl(status, "start an exchange, on " + to_string(call.device));
-        }
-      }
+      // NCCL launches a group's communicators in the order of their first calls. A process sees only some of
+      // the calls, so in the recipes' order two processes could cross them over.
+      for (const auto& [devices, clique] : opened_) make_calls(*clique);
     });
     add_up(&Recipe::after);
   }
@@ -63,9 +78,8 @@ class NcclCommunicator final : public Communicator {
     Conversion conversion;
     Whole whole;
     DType dtype;
-    Recipe recipe;
-    const Clique* everyone = nullptr;
-    std::vector<const Clique*> teams;
+    Recipe recipe;                         // Only the share of this process.
+    std::vector<const Clique*> cliques{};  // For each call.
 
     bool fits(const Exchange& exchange) const {
       return whole.shape == exchange.whole.shape && whole.groups == exchange.whole.groups &&
@@ -79,10 +93,24 @@ class NcclCommunicator final : public Communicator {
     std::shared_ptr<const Prepared> prepared;
   };
 
+  bool is_elsewhere(Device device) const { return cliques_->backend().is_elsewhere(device); }
+  bool spans_processes(const std::vector<Device>& devices) const {
+    return std::ranges::any_of(devices, [this](Device device) { return is_elsewhere(device); });
+  }
+
   const Clique* clique_of(const std::vector<Device>& devices) {
-    const auto known = opened_.find(devices);
-    return known != opened_.end() ? known->second
-                                  : opened_.emplace(devices, &cliques_->open(devices)).first->second;
+    if (const auto known = opened_.find(devices); known != opened_.end()) return known->second;
+    if (spans_processes(devices))
+      fail<RunError>("the processes of {} have not joined", to_string(Placement(devices)));
+    return opened_.emplace(devices, &cliques_->open(devices, cliques_->make_id())).first->second;
+  }
+
+  Recipe own_share(Recipe recipe) const {
+    const auto is_others = [this](const auto& work) { return is_elsewhere(work.device); };
+    std::erase_if(recipe.before, is_others);
+    std::erase_if(recipe.calls, is_others);
+    std::erase_if(recipe.after, is_others);
+    return recipe;
   }
 
   // Refuses bad input before any part of the group is enqueued.
@@ -91,7 +119,7 @@ class NcclCommunicator final : public Communicator {
     for (const Distribution* side : {&conversion.from(), &conversion.to()}) {
       for (const Device device : side->placement.devices()) {
         if (std::ranges::count(devices_, device) == 0 ||
-            std::ranges::count(parties_, device, &Party::device) == 0)
+            (!is_elsewhere(device) && std::ranges::count(parties_, device, &Party::device) == 0))
           fail<RunError>("the {} needs {}, which takes no part in it", to_string(conversion),
                          to_string(device));
       }
@@ -99,9 +127,9 @@ class NcclCommunicator final : public Communicator {
     std::shared_ptr<const Prepared>& known = prepared_[&conversion];
     if (!known || !known->fits(exchange)) {
       Prepared made{conversion, exchange.whole, exchange.dtype,
-                    make_recipe(conversion, exchange.whole, exchange.dtype)};
-      if (devices_.size() > 1) made.everyone = clique_of(devices_);
-      for (const std::vector<Device>& team : made.recipe.teams) made.teams.push_back(clique_of(team));
+                    own_share(make_recipe(conversion, exchange.whole, exchange.dtype))};
+      for (const Recipe::Call& call : made.recipe.calls)
+        made.cliques.push_back(clique_of(call.team ? made.recipe.teams[*call.team] : devices_));
       known = std::make_shared<const Prepared>(std::move(made));
     }
     return known;
@@ -132,8 +160,17 @@ class NcclCommunicator final : public Communicator {
     }
   }
 
-  ncclResult_t make_call(const Recipe::Call& call, const Prepared& prepared, const Exchange& exchange) const {
-    const Clique& clique = call.team ? *prepared.teams[*call.team] : *prepared.everyone;
+  void make_calls(const Clique& clique) const {
+    for (const auto& [exchange, prepared] : shares_) {
+      for (std::size_t index = 0; const Recipe::Call& call : prepared->recipe.calls) {
+        if (prepared->cliques[index++] != &clique) continue;
+        if (const ncclResult_t status = make_call(call, clique, *exchange); status != ncclSuccess)
+          check_nccl(status, "start an exchange, on " + cliques_->backend().name_of(call.device));
+      }
+    }
+  }
+
+  ncclResult_t make_call(const Recipe::Call& call, const Clique& clique, const Exchange& exchange) const {
     const auto rank_of = [&](Device device) {
       return static_cast<int>(std::ranges::find(clique.devices, device) - clique.devices.begin());
     };
@@ -159,7 +196,8 @@ class NcclCommunicator final : public Communicator {
   std::shared_ptr<Cliques> cliques_;
   std::vector<Device> devices_;
   std::mutex mutex_;
-  std::map<std::vector<Device>, const Clique*> opened_;  // A team gets its own when it is first needed.
+  std::map<std::vector<Device>, const Clique*>
+      opened_;  // A team within this process gets one when first needed.
   std::map<const Conversion*, std::shared_ptr<const Prepared>> prepared_;  // For the last shape.
   // Of the current call.
   std::span<const Party> parties_;
@@ -170,7 +208,7 @@ class NcclCommunicator final : public Communicator {
 }  // namespace
 }  // namespace weir::detail
 
-weir::detail::Communicator* weir_cuda_make_communicator(weir::detail::Backend& backend,
-                                                        const std::vector<weir::Device>& devices) {
+weir::detail::GpuCommunicator* weir_cuda_make_communicator(weir::detail::Backend& backend,
+                                                           const std::vector<weir::Device>& devices) {
   return new weir::detail::NcclCommunicator(backend, devices);
 }

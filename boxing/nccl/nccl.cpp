@@ -41,10 +41,23 @@ std::size_t most_terms(const Conversion& conversion) {
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_nccl_communicator(Backend& backend, const std::vector<Device>& devices) {
+std::unique_ptr<GpuCommunicator> make_nccl_communicator(Backend& backend,
+                                                        const std::vector<Device>& devices) {
   const auto make = reinterpret_cast<decltype(&weir_cuda_make_communicator)>(
       cuda_plugin_symbol("weir_cuda_make_communicator"));
-  return std::unique_ptr<Communicator>(make(backend, devices));
+  return std::unique_ptr<GpuCommunicator>(make(backend, devices));
+}
+
+std::vector<std::vector<Device>> nccl_teams(const Conversion& conversion, DType dtype) {
+  if (conversion.collective() == Collective::broadcast) return {broadcast_team(conversion)};
+  std::vector<std::vector<Device>> teams;
+  if (conversion.collective() != Collective::all_gather && !is_summed_by_nccl(conversion, dtype))
+    return teams;
+  for (const std::vector<std::size_t>& ranks : conversion.teams()) {
+    std::vector<Device>& team = teams.emplace_back();
+    for (const std::size_t rank : ranks) team.push_back(conversion.to().placement.devices()[rank]);
+  }
+  return teams;
 }
 
 // A smaller tensor is cut in other places, and may need more than the largest does, so this is a bound: the

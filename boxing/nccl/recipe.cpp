@@ -102,8 +102,7 @@ class RecipeWriter {
     const Device root = senders_[0];
     const Place source{Memory::source};
     Recipe::Call call{.kind = Kind::broadcast, .count = count_of(sources_[0]), .peer = root, .team = 0};
-    std::vector<Device>& team = recipe_.teams.emplace_back(receivers_);
-    if (std::ranges::count(team, root) == 0) team.push_back(root);
+    const std::vector<Device>& team = recipe_.teams.emplace_back(broadcast_team(conversion_));
     for (std::size_t rank = 0; rank < team.size(); ++rank) {
       call.device = team[rank];
       call.from = call.device == root ? std::optional(source) : std::nullopt;
@@ -242,6 +241,13 @@ class RecipeWriter {
 
 Recipe make_recipe(const Conversion& conversion, const Whole& whole, DType dtype) {
   return RecipeWriter(conversion, whole, dtype).write();
+}
+
+std::vector<Device> broadcast_team(const Conversion& conversion) {
+  std::vector<Device> team = conversion.to().placement.devices();
+  const Device root = conversion.from().placement.devices()[0];
+  if (std::ranges::count(team, root) == 0) team.push_back(root);
+  return team;
 }
 
 bool is_summed_by_nccl(const Conversion& conversion, DType dtype) {

@@ -65,6 +65,9 @@ struct Recipe {
 
 Recipe make_recipe(const Conversion& conversion, const Whole& whole, DType dtype);
 
+/// The targets of a broadcast, and then its source unless that is one of them.
+std::vector<Device> broadcast_team(const Conversion& conversion);
+
 /// NCCL adds in an order that depends on the wiring, so it is not asked where two teams must get equal bits.
 bool is_summed_by_nccl(const Conversion& conversion, DType dtype);
 

@@ -2,8 +2,9 @@
 
 #include <map>
 #include <mutex>
+#include <numeric>
+#include <optional>
 
-#include <weir/kernels/cuda/attachment.hpp>
 #include <weir/kernels/cuda/check.hpp>
 #include <weir/kernels/cuda/device_guard.hpp>
 #include <weir/kernels/cuda/event.hpp>
@@ -41,11 +42,48 @@ void try_peer_access(int from, int to) {
   cudaGetLastError();
 }
 
-class CudaBackend final : public Backend, public Attachment {
+class CudaBackend final : public GpuBackend {
  public:
+  CudaBackend() : ordinals_(count_gpus()) { std::iota(ordinals_.begin(), ordinals_.end(), 0); }
+
+  std::vector<std::string> identities() const override {
+    std::vector<std::string> identities;
+    for (int ordinal = 0; ordinal < count_gpus(); ++ordinal) {
+      cudaDeviceProp properties{};
+      check(cudaGetDeviceProperties(&properties, ordinal), "identify a GPU");
+      std::string& identity = identities.emplace_back();
+      for (const char byte : properties.uuid.bytes)
+        identity += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    }
+    return identities;
+  }
+
+  void renumber(int first, std::vector<int> ordinals) override {
+    first_ = first;
+    ordinals_ = std::move(ordinals);
+  }
+
+  const std::vector<int>& ordinals() const override { return ordinals_; }
+  bool is_elsewhere(Device device) const override { return first_ && !has(device); }
+
+  int ordinal_of(Device device) const override {
+    if (device.is_cpu()) fail("the CUDA back end cannot run anything on {}", to_string(device));
+    if (is_elsewhere(device)) fail<RunError>("{} belongs to another process", to_string(device));
+    if (!has(device)) {
+      fail<RunError>("too few GPUs: {} is needed, but this process sees {}; check CUDA_VISIBLE_DEVICES",
+                     to_string(device), ordinals_.size());
+    }
+    return ordinals_[device.index - first_.value_or(0)];
+  }
+
+  std::string name_of(Device device) const override {
+    if (!first_ || !has(device)) return to_string(device);
+    return fmt::format("{} (GPU {} of this process)", to_string(device), ordinal_of(device));
+  }
+
   std::unique_ptr<Kernel> make_kernel(const KernelSpec& spec) const override {
-    const DriverTurn turn;
     Gpu& gpu = open(spec.device);
+    const DriverTurn turn(gpu.index());
     const DeviceGuard guard(gpu.index());
     return make_gpu_kernel(spec, gpu);
   }
@@ -57,12 +95,18 @@ class CudaBackend final : public Backend, public Attachment {
   }
 
   std::shared_ptr<std::byte> allocate(Device device, std::size_t bytes) override {
-    return device.is_cpu() ? allocate_pinned(bytes) : open(device).allocate(bytes);
+    if (device.is_cpu()) return allocate_pinned(bytes);
+    try {
+      return open(device).allocate(bytes);
+    } catch (const RunError& error) {
+      if (!first_) throw;
+      fail<RunError>("{}; that is this process's number for the job's {}", error.what(), to_string(device));
+    }
   }
 
   std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) override {
     std::unique_lock lock(mutex_);
-    const int in_use = gpus_.empty() ? 0 : gpus_.begin()->first;
+    const int in_use = gpus_.empty() ? first_.value_or(0) : gpus_.begin()->first;
     lock.unlock();
     return open({Device::Kind::cuda, in_use}).allocate_pinned(bytes);
   }
@@ -78,28 +122,30 @@ class CudaBackend final : public Backend, public Attachment {
   std::shared_ptr<void> watch(const std::function<void()>& check) override { return monitor_.watch(check); }
 
  private:
+  bool has(Device device) const {
+    const int first = first_.value_or(0);
+    return device.index >= first && device.index - first < std::ssize(ordinals_);
+  }
+
   // A GPU is left alone until it is first named: a context takes time and memory.
   Gpu& open(Device device) const {
-    if (device.is_cpu()) fail("the CUDA back end cannot run anything on {}", to_string(device));
-    if (device.index < 0 || device.index >= count_) {
-      fail<RunError>("too few GPUs: {} is needed, but this process sees {}; check CUDA_VISIBLE_DEVICES",
-                     to_string(device), count_);
-    }
-    const DriverTurn turn;
+    const int ordinal = ordinal_of(device);
+    const DriverTurn turn(ordinal);
     const std::scoped_lock lock(mutex_);
-    const auto [entry, is_new] = gpus_.try_emplace(device.index, device.index, monitor_);
-    for (const auto& [other, gpu] : gpus_) {
-      if (!is_new || other == device.index) continue;
-      try_peer_access(other, device.index);
-      try_peer_access(device.index, other);
+    const auto [entry, is_new] = gpus_.try_emplace(device.index, ordinal, monitor_);
+    for (const auto& [number, other] : gpus_) {
+      if (!is_new || number == device.index) continue;
+      try_peer_access(other.index(), ordinal);
+      try_peer_access(ordinal, other.index());
     }
     return entry->second;
   }
 
-  int count_ = count_gpus();
+  std::optional<int> first_;  // None if the job has no other process.
+  std::vector<int> ordinals_;
   mutable Monitor monitor_;
   mutable std::mutex mutex_;
-  mutable std::map<int, Gpu> gpus_;
+  mutable std::map<int, Gpu> gpus_;  // By the job's numbers.
 };
 
 }  // namespace
@@ -107,4 +153,4 @@ class CudaBackend final : public Backend, public Attachment {
 
 const char* weir_cuda_version() { return weir::detail::cuda_plugin_version; }
 
-weir::detail::Backend* weir_cuda_make_backend() { return new weir::detail::cuda_kernels::CudaBackend; }
+weir::detail::GpuBackend* weir_cuda_make_backend() { return new weir::detail::cuda_kernels::CudaBackend; }

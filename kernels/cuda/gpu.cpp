@@ -19,13 +19,13 @@ Gpu::Gpu(int index, Monitor& monitor) : index_(index), monitor_(monitor) {
 }
 
 Gpu::~Gpu() {
-  const DriverTurn turn;  // Handles and plans free memory and unload code.
+  const DriverTurn turn(index_);  // Handles and plans free memory and unload code.
   const DeviceGuard guard(index_, std::nothrow);
   shared_.clear();
 }
 
 std::shared_ptr<std::byte> Gpu::allocate(std::size_t bytes) const {
-  const DriverTurn turn;
+  const DriverTurn turn(index_);
   const DeviceGuard guard(index_);
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, std::max<std::size_t>(bytes, 1));
@@ -39,20 +39,20 @@ std::shared_ptr<std::byte> Gpu::allocate(std::size_t bytes) const {
   }
   check(status, "allocate memory");
   return {static_cast<std::byte*>(memory), [index = index_](std::byte* start) {
-            const DriverTurn waiting;
+            const DriverTurn waiting(index);
             const DeviceGuard freeing(index, std::nothrow);
             cudaFree(start);
           }};
 }
 
 std::shared_ptr<std::byte> Gpu::allocate_pinned(std::size_t bytes) const {
-  const DriverTurn turn;
+  const DriverTurn turn(index_);
   const DeviceGuard guard(index_);
   void* memory = nullptr;
   check(cudaHostAlloc(&memory, std::max<std::size_t>(bytes, 1), cudaHostAllocPortable | cudaHostAllocMapped),
         fmt::format("pin {} bytes of host memory", bytes));
   return {static_cast<std::byte*>(memory), [index = index_](std::byte* start) {
-            const DriverTurn waiting;
+            const DriverTurn waiting(index);
             const DeviceGuard freeing(index, std::nothrow);
             cudaFreeHost(start);
           }};

@@ -41,7 +41,7 @@ class Matmul final : public CatalogKernel {
 
   void run(const Launch& launch) override {
     if (launch.outputs[0].shape.elements() == 0) return;
-    const DriverTurn turn;
+    const DriverTurn turn(gpu_.index());
     Product product{.a = launch.inputs[0],
                     .b = launch.inputs[1],
                     .output = launch.outputs[0],

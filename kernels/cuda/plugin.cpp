@@ -62,8 +62,8 @@ void* cuda_plugin_symbol(const char* name) {
   return find(name);
 }
 
-std::unique_ptr<Backend> make_cuda_backend() {
-  return std::unique_ptr<Backend>(
+std::unique_ptr<GpuBackend> make_cuda_backend() {
+  return std::unique_ptr<GpuBackend>(
       reinterpret_cast<decltype(&weir_cuda_make_backend)>(cuda_plugin_symbol("weir_cuda_make_backend"))());
 }
 

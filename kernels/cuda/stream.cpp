@@ -45,7 +45,7 @@ class GpuStream final : public Stream {
   }
 
   void sum(const BlockSum& blocks) override {
-    const DriverTurn turn;
+    const DriverTurn turn(gpu_.index());
     const DeviceGuard guard = begin_work();
     sum_blocks(blocks, stream_);
   }
@@ -94,12 +94,12 @@ class GpuStream final : public Stream {
 class GraphRecording final : public Recording {
  public:
   GraphRecording(GpuStream& stream, int device, cudaGraph_t graph) : stream_(stream), device_(device) {
-    const DriverTurn turn;
+    const DriverTurn turn(device_);
     check(cudaGraphInstantiate(&executable_, graph, 0), "instantiate a graph");
   }
 
   ~GraphRecording() override {
-    const DriverTurn turn;
+    const DriverTurn turn(device_);
     const DeviceGuard guard(device_, std::nothrow);
     cudaGraphExecDestroy(executable_);
   }
