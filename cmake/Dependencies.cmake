@@ -9,6 +9,7 @@ find_package(PNG REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(hwy REQUIRED)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_path(WEIR_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # For a library whose CMake package is missing (CAF) or drags in OpenCL (oneDNN).
@@ -22,5 +23,7 @@ function(weir_find_library target header library)
 endfunction()
 
 weir_find_library(weir_caf caf/actor_system.hpp caf_core)
+weir_find_library(weir_caf_io caf/io/broker.hpp caf_io)
+weir_find_library(weir_gloo gloo/transport/tcp/loop.h gloo)
 weir_find_library(weir_dnnl dnnl.hpp dnnl)
 weir_find_library(weir_xxhash xxhash.h xxhash)

@@ -11,7 +11,7 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
     g++ cmake ninja-build ccache pkg-config libcaf-dev libdnnl-dev libhwy-dev libfmt-dev libprotobuf-dev
     protobuf-compiler libdlpack-dev zlib1g-dev libboost1.81-dev libboost-program-options1.81-dev
     libboost-json1.81-dev libxxhash-dev libjpeg62-turbo-dev libpng-dev
-    libpcre2-dev
+    libpcre2-dev libgloo-dev libssl-dev
   )
   test_packages=(libboost-context1.81-dev doctest-dev bible-kjv)
   test_packages+=(libonnx-dev libonnx-testdata iproute2 openmpi-bin)

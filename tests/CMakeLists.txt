@@ -9,7 +9,7 @@ target_link_libraries(weir_test_main PUBLIC doctest::doctest)
 
 add_library(weir_test_support STATIC
             support/on_gpus.cpp support/process.cpp support/random_flows.cpp support/random_job.cpp
-            support/splits.cpp support/tensors.cpp)
+            support/ranks.cpp support/splits.cpp support/tensors.cpp)
 target_include_directories(weir_test_support PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(weir_test_support PRIVATE -O0)
 set(compile_symbol _ZN4weir7compileERKNS_3JobERKNS_14CompileOptionsESt15source_location)
@@ -73,6 +73,7 @@ add_subdirectory(actors)
 add_subdirectory(api)
 add_subdirectory(checkpoints)
 add_subdirectory(pipelines)
+add_subdirectory(cluster)
 add_subdirectory(tools)
 add_subdirectory(cluster/processes)
 add_subdirectory(trace)

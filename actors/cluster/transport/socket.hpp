@@ -1,0 +1,82 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weir::detail::transport {
+
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+
+/// An IPv4 or IPv6 address with a port.
+class Endpoint {
+ public:
+  Endpoint() = default;
+  explicit Endpoint(const sockaddr_storage& address) : address_(address) {}
+
+  /// All that a name or a numeric address stands for: at least one. Throws `RunError`.
+  static std::vector<Endpoint> look_up(const std::string& host, int port);
+
+  /// In numbers.
+  std::string host() const;
+  int port() const;
+  std::string text() const;
+  bool is_loopback() const;
+  bool is_wildcard() const;
+
+  bool operator==(const Endpoint& other) const { return text() == other.text(); }
+
+ private:
+  friend class Socket;
+
+  const sockaddr* data() const { return reinterpret_cast<const sockaddr*>(&address_); }
+  socklen_t size() const;
+
+  sockaddr_storage address_{};
+};
+
+/// Owns a TCP socket, which does not block and does not survive `exec`. All that fails throws
+/// `std::system_error`, as do a deadline that passes and the end of the stream.
+class Socket {
+ public:
+  Socket() = default;
+  explicit Socket(int descriptor) : descriptor_(descriptor) {}
+  Socket(Socket&& other) noexcept : descriptor_(other.release()) {}
+  Socket& operator=(Socket&& other) noexcept;
+  ~Socket();
+
+  static Socket listen(const Endpoint& endpoint);
+  static Socket connect(const Endpoint& endpoint, Deadline deadline);
+  /// Empty if nobody is waiting.
+  Socket accept() const;
+  Socket duplicate() const;
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  int descriptor() const { return descriptor_; }
+  int release() { return std::exchange(descriptor_, -1); }
+  Endpoint local() const;
+
+  void write(std::string_view bytes, Deadline deadline) const;
+  std::string read(std::size_t size, Deadline deadline) const;
+  /// Appends what has arrived, and says whether `bytes` has reached `size`.
+  bool read_toward(std::string& bytes, std::size_t size) const;
+
+  void make_blocking() const;
+  /// Ends the calls that are blocked on it or on a duplicate. Never throws.
+  void shut_down(int directions = SHUT_RDWR) const;
+
+ private:
+  int descriptor_ = -1;
+};
+
+/// Waits until some have bytes, a caller or an error, and gives their positions. Empty sockets never do.
+std::vector<std::size_t> readable(std::span<const Socket* const> sockets, Deadline deadline);
+
+}  // namespace weir::detail::transport

@@ -1,0 +1,2 @@
+weir_tests(cluster_links links_test.cpp)
+target_link_libraries(cluster_links_tests PRIVATE weir_test_support)
