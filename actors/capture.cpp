@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include <weir/actors/capture.hpp>
+#include <weir/actors/share_out.hpp>
 #include <weir/actors/step_sources.hpp>
 #include <weir/graph/plan/print.hpp>
 #include <weir/kernels/cpu/backend.hpp>
@@ -8,30 +9,21 @@
 namespace weir::detail {
 namespace {
 
-OutgoingTensor outgoing(const ShardedArray& array) {
-  return {array.dtype(), array.shape(),
-          [array](std::uint64_t first, std::span<std::byte> scratch) -> std::span<const std::byte> {
-            if (const std::byte* in_place = array.host_address(first, scratch.size()))
-              return {in_place, scratch.size()};
-            array.read(first, scratch);
-            return scratch;
-          }};
-}
-
 // Rings of one variable in one job agree as far as they reach, so the deepest stands for all.
-void capture_job(const Engine::JobAtRest& job, OutgoingCheckpoint& checkpoint) {
+JobRecord capture_job(const Engine::JobAtRest& job, NamedArrays& arrays) {
   const std::string& job_name = job.steps.plan().name();
-  JobRecord& record = checkpoint.jobs[job_name] = {job.bookmark};
+  JobRecord record{job.bookmark};
   for (const PastVersions& past : job.steps.sources().past_versions()) {
     if (!past.are_filled) continue;
     std::vector<std::string>& names = record.histories[past.variable];
     while (names.size() < past.versions.size()) {
       const std::string name = fmt::format("{}/{} back in {}", past.variable, names.size() + 1, job_name);
-      if (!checkpoint.tensors.try_emplace(name, outgoing(past.versions[names.size()])).second)
+      if (!arrays.try_emplace(name, past.versions[names.size()]).second)
         fail("the variable \"{}\" has the name that a checkpoint gives to a past version; rename it", name);
       names.push_back(name);
     }
   }
+  return record;
 }
 
 std::shared_ptr<std::byte> memory_for_copy(std::uint64_t bytes, Resources& resources) {
@@ -52,34 +44,39 @@ std::shared_ptr<std::byte> memory_for_copy(std::uint64_t bytes, Resources& resou
 }  // namespace
 
 OutgoingCheckpoint capture(Resources& resources, const std::vector<Engine::JobAtRest>& jobs,
-                           CheckpointFormat format) {
-  OutgoingCheckpoint checkpoint;
+                           CheckpointFormat format, const Crew& crew) {
+  NamedArrays arrays;
   for (const std::string& name : resources.variable_names())
-    checkpoint.tensors[name] = outgoing(resources.variable(name).newest());
-  if (format != CheckpointFormat::weir) return checkpoint;
-  for (const Engine::JobAtRest& job : jobs) capture_job(job, checkpoint);
-  return checkpoint;
+    arrays.emplace(name, resources.variable(name).newest());
+  JobRecords records;
+  if (format == CheckpointFormat::weir) {
+    for (const Engine::JobAtRest& job : jobs) records[job.steps.plan().name()] = capture_job(job, arrays);
+  }
+  return {share_out(arrays, format, crew), std::move(records)};
 }
 
 OutgoingCheckpoint copy_to_host(OutgoingCheckpoint checkpoint, Resources& resources) {
   constexpr std::uint64_t alignment = 64;
-  std::vector<OutgoingTensor*> tensors;
+  std::vector<Fetch*> fetches;
   std::vector<std::uint64_t> sizes;
   std::vector<std::uint64_t> offsets{0};
-  for (auto& entry : checkpoint.tensors) {
-    tensors.push_back(&entry.second);
-    sizes.push_back(entry.second.bytes());
-    offsets.push_back((offsets.back() + sizes.back() + alignment - 1) / alignment * alignment);
+  for (auto& [name, entry] : checkpoint.tensors) {
+    for (std::size_t part = 0; part < entry.parts.size(); ++part) {
+      if (!entry.parts[part].fetch) continue;
+      fetches.push_back(&entry.parts[part].fetch);
+      sizes.push_back(entry.tiling.bytes_of(part));
+      offsets.push_back((offsets.back() + sizes.back() + alignment - 1) / alignment * alignment);
+    }
   }
   const std::shared_ptr<std::byte> memory = memory_for_copy(offsets.back(), resources);
   for_each_block(sizes, available_cores(),
                  [&](std::size_t item, std::uint64_t first, std::span<std::byte> scratch) {
                    const std::span place(memory.get() + offsets[item] + first, scratch.size());
-                   const std::span<const std::byte> block = tensors[item]->fetch(first, place);
+                   const std::span<const std::byte> block = (*fetches[item])(first, place);
                    if (block.data() != place.data()) std::memcpy(place.data(), block.data(), block.size());
                  });
-  for (std::size_t item = 0; OutgoingTensor * tensor : tensors) {
-    tensor->fetch = [memory, offset = offsets[item++]](std::uint64_t first, std::span<std::byte> scratch) {
+  for (std::size_t item = 0; Fetch * fetch : fetches) {
+    *fetch = [memory, offset = offsets[item++]](std::uint64_t first, std::span<std::byte> scratch) {
       return std::span<const std::byte>(memory.get() + offset + first, scratch.size());
     };
   }

@@ -5,12 +5,12 @@
 
 namespace weir::detail {
 
-/// As much of a session's state as the format holds. It reads the devices' memory, so it is good only until
-/// the next step.
+/// As much of a session's state as the format holds, shared out among the crew. It reads the devices' memory,
+/// so it is good only until the next step.
 OutgoingCheckpoint capture(Resources& resources, const std::vector<Engine::JobAtRest>& jobs,
-                           CheckpointFormat format);
+                           CheckpointFormat format, const Crew& crew = {});
 
-/// The same state, in host memory of its own. Throws `Error` if there is too little.
+/// The same, with this process's parts in host memory of their own. Throws `Error` if there is too little.
 OutgoingCheckpoint copy_to_host(OutgoingCheckpoint checkpoint, Resources& resources);
 
 }  // namespace weir::detail

@@ -52,8 +52,6 @@ Restoration::Restoration(std::filesystem::path path, Resources& resources, const
   } else {
     for (const auto& entry : checkpoint_.tensors) needed.push_back(&entry.second);
   }
-  // In the order of the file, which is what the disk reads ahead in.
-  std::ranges::sort(needed, {}, [](const StoredTensor* tensor) { return tensor->slot.position; });
   verify_tensors(needed, available_cores());
 }
 
@@ -145,13 +143,15 @@ void Restoration::restore_job(const Engine::JobAtRest& job, const JobRecord& rec
 void Restoration::deliver(const std::vector<Delivery>& deliveries) {
   std::vector<std::uint64_t> sizes;
   sizes.reserve(deliveries.size());
-  for (const Delivery& delivery : deliveries) sizes.push_back(delivery.from->slot.bytes());
+  for (const Delivery& delivery : deliveries) sizes.push_back(delivery.from->tiling.bytes());
   for_each_block(sizes, available_cores(),
                  [&](std::size_t item, std::uint64_t first, std::span<std::byte> block) {
                    const Delivery& delivery = deliveries[item];
+                   if (!delivery.from->wants(Box::all_of(delivery.from->tiling.shape()), first, block.size()))
+                     return;
                    if (std::byte* in_place = delivery.to.front().host_address(first, block.size()))
                      block = {in_place, block.size()};
-                   delivery.from->read_again(first, block);
+                   delivery.from->read(first, block);
                    for (const ShardedArray& array : delivery.to) array.write(first, block);
                  });
 }

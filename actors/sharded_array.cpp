@@ -27,6 +27,37 @@ ShardedArray::ShardedArray(Devices& devices, DType dtype, const Shape& shape,
   }
 }
 
+std::vector<ShardedArray::Shard> ShardedArray::distinct_shards(bool only_here) const {
+  std::vector<Shard> shards = shards_;
+  std::erase_if(shards,
+                [&](const Shard& shard) { return shard.box.is_empty() || (only_here && !shard.memory); });
+  const auto start = [whole = Box::all_of(shape_)](const Shard& shard) {
+    return offset_in(whole, shard.box);
+  };
+  std::ranges::sort(shards, {}, start);
+  shards.erase(std::ranges::unique(shards, {}, start).begin(), shards.end());
+  return shards;
+}
+
+std::vector<Box> ShardedArray::distinct_boxes(bool only_here) const {
+  std::vector<Box> boxes;
+  std::ranges::transform(distinct_shards(only_here), std::back_inserter(boxes), &Shard::box);
+  return boxes;
+}
+
+ShardedArray ShardedArray::part(const Box& box) const {
+  ShardedArray part = *this;
+  part.shape_ = box.size;
+  part.shards_ = distinct_shards(/*only_here=*/true);
+  std::erase_if(part.shards_, [&](const Shard& shard) { return intersection(shard.box, box).is_empty(); });
+  part.shards_.shrink_to_fit();
+  for (Shard& shard : part.shards_) {
+    shard.is_first_replica = true;
+    for (std::size_t axis = 0; axis < shape_.rank(); ++axis) shard.box.first[axis] -= box.first[axis];
+  }
+  return part;
+}
+
 std::vector<Box> ShardedArray::slabs_of(std::uint64_t first, std::size_t bytes) const {
   return slabs_in(Box::all_of(shape_), static_cast<std::int64_t>(first / size_of(dtype_)),
                   static_cast<std::int64_t>(bytes / size_of(dtype_)));

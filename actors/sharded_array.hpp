@@ -20,6 +20,12 @@ class ShardedArray {
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
 
+  /// Those of the shards, in row-major order, without replicas and without the empty ones.
+  std::vector<Box> boxes() const { return distinct_boxes(/*only_here=*/false); }
+  std::vector<Box> boxes_here() const { return distinct_boxes(/*only_here=*/true); }
+  /// A box as an array of its own, for reading. It must be made up of shards that have a replica here.
+  ShardedArray part(const Box& box) const;
+
   /// Where a CPU device has these bytes in one run, or else null.
   std::byte* host_address(std::uint64_t first, std::size_t bytes) const;
   void read(std::uint64_t first, std::span<std::byte> to) const;
@@ -35,6 +41,8 @@ class ShardedArray {
   };
   enum class Direction : std::uint8_t { to_host, from_host };
 
+  std::vector<Shard> distinct_shards(bool only_here) const;
+  std::vector<Box> distinct_boxes(bool only_here) const;
   std::vector<Box> slabs_of(std::uint64_t first, std::size_t bytes) const;
   void move(Direction direction, std::uint64_t first, std::span<std::byte> host) const;
   void move(Direction direction, const Shard& shard, const Box& part, const Block& host) const;

@@ -10,7 +10,8 @@ target_link_libraries(weir PRIVATE JPEG::JPEG PNG::PNG)
 weir_public_headers(image.hpp npy.hpp ofrecord.hpp)
 
 target_sources(weir PRIVATE
-  blocks.cpp checkpoint.cpp checkpoint_folder.cpp checkpoint_io.cpp json.cpp manifest.cpp oneflow_checkpoint.cpp
-  raw_file.cpp replace_file.cpp safetensors.cpp safetensors_layout.cpp)
+  blocks.cpp checkpoint.cpp checkpoint_folder.cpp checkpoint_io.cpp crew.cpp json.cpp manifest.cpp
+  oneflow_checkpoint.cpp outgoing_checkpoint.cpp raw_file.cpp replace_file.cpp safetensors.cpp safetensors_index.cpp
+  safetensors_layout.cpp save_draft.cpp stored_checkpoint.cpp tiling.cpp)
 target_link_libraries(weir PRIVATE Boost::json weir_xxhash)
 weir_public_headers(checkpoint.hpp safetensors.hpp)

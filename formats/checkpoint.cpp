@@ -13,6 +13,7 @@ bool has_checkpoint(const std::filesystem::path& folder) {
 
 Tensors read_checkpoint(const std::filesystem::path& path) {
   const detail::StoredCheckpoint checkpoint = detail::open_checkpoint(path);
+  detail::verify_checksums(checkpoint, /*threads=*/1);
   Tensors tensors;
   for (const std::string& name : checkpoint.variables()) {
     const detail::StoredTensor& stored = checkpoint.tensors.at(name);
@@ -20,7 +21,8 @@ Tensors read_checkpoint(const std::filesystem::path& path) {
       detail::fail<FormatError>("{}: \"{}\" has no meta file to give its shape and type; use Session::load",
                                 path.string(), detail::printable(name));
     }
-    const std::span<std::byte> bytes = (tensors[name] = Tensor(stored.slot.shape, stored.slot.dtype)).bytes();
+    const std::span<std::byte> bytes =
+        (tensors[name] = Tensor(stored.tiling.shape(), stored.tiling.dtype())).bytes();
     for (std::uint64_t first = 0; first < bytes.size(); first += detail::block_bytes)
       stored.read(first, bytes.subspan(first, std::min(detail::block_bytes, bytes.size() - first)));
   }

@@ -1,52 +1,14 @@
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
+#include <optional>
 
 #include <weir/formats/checkpoint_folder.hpp>
-#include <weir/formats/replace_file.hpp>
+#include <weir/formats/save_draft.hpp>
 #include <weir/formats/text.hpp>
 
 namespace weir::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view save_prefix = "weir-";
-constexpr std::string_view tensors_suffix = ".safetensors";
-constexpr std::string_view draft_suffix = ".manifest";
-
-// Only such files are ever deleted.
-bool is_named_by_a_save(std::string_view name) {
-  if (!name.starts_with(save_prefix)) return false;
-  name.remove_prefix(save_prefix.size());
-  if (name.find_first_not_of("0123456789abcdef") != random_name_length) return false;
-  name.remove_prefix(random_name_length);
-  return name == tensors_suffix || name == draft_suffix;
-}
-
-// Keeps two saves from taking each other's files for leftovers, where the file system has locks. It ends with
-// its process, however that ends.
-class SaveLock {
- public:
-  explicit SaveLock(const fs::path& folder)
-      : descriptor_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
-    }
-  }
-  SaveLock(const SaveLock&) = delete;
-  SaveLock& operator=(const SaveLock&) = delete;
-  ~SaveLock() {
-    if (descriptor_ < 0) return;
-    flock(descriptor_, LOCK_UN);  // A child that was forked meanwhile would keep it otherwise.
-    close(descriptor_);
-  }
-
- private:
-  int descriptor_;
-};
 
 std::string manifest_text_in(const fs::path& folder) {
   return RawFile::open(folder / manifest_name).read_all(most_manifest_bytes);
@@ -60,70 +22,111 @@ Manifest manifest_from(const fs::path& folder, const std::string& text) {
   }
 }
 
-// Failing to delete is no reason to fail a save.
-void remove_saves_except(const fs::path& folder, const std::set<std::string>& kept) {
-  std::error_code error;
-  std::error_code ignored;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (is_named_by_a_save(name) && !kept.contains(name) &&
-        fs::is_regular_file(entry->symlink_status(ignored)))
-      fs::remove(entry->path(), ignored);
-  }
-}
+StoredCheckpoint open_files_of(const fs::path& folder, const Manifest& manifest, const WantedBoxes* wanted) {
+  StoredCheckpoint checkpoint{.jobs = manifest.jobs};
+  for (const auto& [name, entry] : manifest.tensors)
+    checkpoint.tensors[name] = {entry.tiling, std::vector<StoredPart>(entry.parts.size())};
+  if (wanted != nullptr) checkpoint.narrow_to(*wanted);
 
-// Before a save, because they may be what fills the disk.
-void remove_leftovers(const fs::path& folder) {
-  std::set<std::string> in_use;
-  if (has_checkpoint(folder)) {
-    try {
-      const Manifest manifest = manifest_from(folder, manifest_text_in(folder));
-      for (const auto& entry : manifest.tensors) in_use.insert(entry.second.file);
-    } catch (const FormatError&) {
-      return;  // There is no telling which files it needs.
+  SafetensorsFolder files(folder);
+  for (auto& [name, tensor] : checkpoint.tensors) {
+    const std::vector<Manifest::Part>& listed = manifest.tensors.at(name).parts;
+    for (std::size_t part = 0; part < listed.size(); ++part) {
+      const Box& box = tensor.tiling.parts()[part];
+      if (!tensor.wants(box)) continue;
+      const std::string stored_name = name_of_part(name, tensor.tiling, part);
+      std::optional<StoredPart> found = files.take(listed[part].file, stored_name);
+      if (!found || found->slot.dtype != tensor.tiling.dtype() || found->slot.shape != box.size) {
+        fail<FormatError>("{}: the file is damaged: it lacks the {}{} \"{}\" that the manifest lists",
+                          (folder / listed[part].file).string(), to_string(tensor.tiling.dtype()),
+                          to_string(box.size), printable(stored_name));
+      }
+      found->checksums = listed[part].checksums;
+      tensor.parts[part] = *std::move(found);
     }
-    sync_folder(folder);  // Its save may have been killed before it got to this.
-  }
-  remove_saves_except(folder, in_use);
-}
-
-StoredCheckpoint open_files_of(const fs::path& folder, Manifest manifest) {
-  StoredCheckpoint checkpoint{.jobs = std::move(manifest.jobs)};
-  std::map<std::string, StoredCheckpoint> files;
-  for (auto& [name, entry] : manifest.tensors) {
-    if (!files.contains(entry.file)) files[entry.file] = open_safetensors(folder / entry.file);
-    auto found = files[entry.file].tensors.extract(name);
-    if (!found || !found.mapped().fits(entry.dtype, entry.shape)) {
-      fail<FormatError>("{}: the file is damaged: it lacks the {}{} \"{}\" that the manifest lists",
-                        (folder / entry.file).string(), to_string(entry.dtype), to_string(entry.shape),
-                        printable(name));
-    }
-    found.mapped().checksums = std::move(entry.checksums);
-    checkpoint.tensors.insert(std::move(found));
   }
   return checkpoint;
 }
 
-void write_save(const fs::path& tensors, const fs::path& draft, const OutgoingCheckpoint& checkpoint,
-                int threads) {
-  const RawFile file = RawFile::create(tensors);
-  Manifest manifest{.jobs = checkpoint.jobs};
-  for (auto& [name, checksums] : stream_safetensors(file, checkpoint, threads)) {
-    const OutgoingTensor& tensor = checkpoint.tensors.at(name);
-    manifest.tensors[name] = {tensor.dtype, tensor.shape, tensors.filename(), std::move(checksums)};
+// An NFS client remembers for a while that a name was missing, unless its folder is opened again.
+void look_again_at(const fs::path& folder) {
+  std::error_code ignored;
+  fs::path way;
+  for (const fs::path& step : fs::absolute(folder, ignored))
+    const fs::directory_iterator opened(way /= step, ignored);
+}
+
+void expect_shared_folder(const fs::path& folder, const SaveNames& names) {
+  std::error_code error;
+  if (fs::exists(folder / names.draft(), error)) return;
+  look_again_at(folder);
+  if (fs::exists(folder / names.draft(), error)) return;
+  fail(
+      "{}: cannot see the file that rank 0 has just made there{}; all the processes must save to one folder, "
+      "on a file system that their hosts share",
+      folder.string(), error ? fmt::format(" ({})", error.message()) : "");
+}
+
+// Gives their checksums, in the order of the checkpoint's tensors and parts.
+std::vector<std::uint64_t> write_own_parts(const fs::path& path, const OutgoingCheckpoint& checkpoint,
+                                           int rank, int threads) {
+  OutgoingTensors own;
+  std::vector<std::string> order;
+  for (const auto& [name, entry] : checkpoint.tensors) {
+    for (std::size_t part = 0; part < entry.parts.size(); ++part) {
+      if (entry.parts[part].writer != rank) continue;
+      const OutgoingTensor tensor{entry.tiling.dtype(), entry.tiling.parts()[part].size,
+                                  entry.parts[part].fetch};
+      if (!own.emplace(order.emplace_back(name_of_part(name, entry.tiling, part)), tensor).second)
+        fail("the variable \"{}\" has the name that a checkpoint gives to a shard; rename it", order.back());
+    }
   }
-  const RawFile text = RawFile::create(draft);
-  text.write(0, to_json(manifest));
+  if (own.empty()) return {};
+  const RawFile file = RawFile::create(path);
+  const std::map<std::string, std::vector<std::uint64_t>> by_name = stream_safetensors(file, own, threads);
   file.sync();
-  text.sync();
+  std::vector<std::uint64_t> checksums;
+  for (const std::string& name : order) std::ranges::copy(by_name.at(name), std::back_inserter(checksums));
+  return checksums;
+}
+
+// `words` has what `write_own_parts` gave in each process.
+Manifest manifest_of(const OutgoingCheckpoint& checkpoint, const SaveNames& names,
+                     const std::vector<std::string>& words) {
+  std::vector<std::string_view> rests(words.begin(), words.end());
+  Manifest manifest{.jobs = checkpoint.jobs};
+  for (const auto& [name, entry] : checkpoint.tensors) {
+    std::vector<Manifest::Part>& parts = (manifest.tensors[name] = {entry.tiling, {}}).parts;
+    for (const OutgoingCheckpoint::Part& part : entry.parts) {
+      const std::size_t length = blocks_in(entry.tiling.bytes_of(parts.size())) * sizeof(std::uint64_t);
+      std::string_view& rest = rests[part.writer];
+      if (rest.size() < length) fail("rank {} has not written its part of \"{}\"", part.writer, name);
+      parts.push_back({names.tensors(part.writer, static_cast<int>(words.size())),
+                       numbers_in_word(rest.substr(0, length))});
+      rest.remove_prefix(length);
+    }
+  }
+  return manifest;
+}
+
+// A folder may be shared one way only, as an overlay is.
+void expect_files_of_others(const fs::path& folder, const Manifest& manifest) {
+  try {
+    open_files_of(folder, manifest, nullptr);
+  } catch (const FormatError& error) {
+    fail("cannot read what another process has just written, so the folder may not be shared: {}",
+         error.what());
+  }
 }
 
 }  // namespace
 
-StoredCheckpoint open_checkpoint_folder(const fs::path& folder) {
+StoredCheckpoint open_checkpoint_folder(const fs::path& folder, const WantedBoxes* wanted) {
   for (std::string text = manifest_text_in(folder);;) {
     try {
-      return open_files_of(folder, manifest_from(folder, text));
+      StoredCheckpoint checkpoint = open_files_of(folder, manifest_from(folder, text), wanted);
+      checkpoint.manifest_checksum = checksum_of(std::as_bytes(std::span(text)));
+      return checkpoint;
     } catch (const FormatError&) {
       // A save may have replaced the checkpoint between the manifest and its files.
       const std::string before = std::exchange(text, manifest_text_in(folder));
@@ -132,26 +135,24 @@ StoredCheckpoint open_checkpoint_folder(const fs::path& folder) {
   }
 }
 
-void write_checkpoint_folder(const fs::path& folder, const OutgoingCheckpoint& checkpoint, int threads) {
-  make_folders(folder);
-  const SaveLock lock(folder);
-  remove_leftovers(folder);
-
-  const std::string stem = std::string(save_prefix) + random_name();
-  const fs::path tensors = folder / (stem + std::string(tensors_suffix));
-  const fs::path draft = folder / (stem + std::string(draft_suffix));
-  try {
-    write_save(tensors, draft, checkpoint, threads);
-    sync_folder(folder);
-    rename_or_fail(draft, folder / manifest_name);
-  } catch (...) {
-    std::error_code ignored;
-    fs::remove(draft, ignored);
-    fs::remove(tensors, ignored);
-    throw;
-  }
-  sync_folder(folder);
-  remove_saves_except(folder, {tensors.filename().string()});
+void write_checkpoint_folder(const fs::path& folder, const OutgoingCheckpoint& checkpoint, int threads,
+                             const Crew& crew) {
+  std::optional<SaveDraft> draft;
+  const SaveNames names{crew.first([&] { return draft.emplace(folder).names().id; })};
+  crew.each([&] {
+    expect_shared_folder(folder, names);
+    return "";
+  });
+  const std::vector<std::string> checksums = crew.each([&] {
+    const fs::path path = folder / names.tensors(crew.rank(), crew.size());
+    return word_of_numbers(write_own_parts(path, checkpoint, crew.rank(), threads));
+  });
+  crew.first([&] {
+    const Manifest manifest = manifest_of(checkpoint, names, checksums);
+    if (crew.size() > 1) expect_files_of_others(folder, manifest);
+    draft->commit(manifest);
+    return "";
+  });
 }
 
 }  // namespace weir::detail

@@ -1,4 +1,5 @@
 #include <boost/json/serialize.hpp>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
@@ -15,7 +16,8 @@ namespace {
 namespace json = boost::json;
 
 constexpr std::string_view manifest_format = "weir checkpoint";
-constexpr std::int64_t manifest_version = 1;
+constexpr std::int64_t version_with_wholes = 1;
+constexpr std::int64_t version_with_parts = 2;
 constexpr std::int64_t most_recorded_steps = std::int64_t{1} << 62;
 
 // As text, since many readers of JSON keep only 53 bits of a number.
@@ -35,19 +37,22 @@ std::uint64_t content_checksum(const json::value& content) {
   return checksum_of(std::as_bytes(std::span(text)));
 }
 
-// A tensor is a list of boxes, so that each of several processes could write its own.
-json::object entry_json(const Manifest::Entry& entry) {
-  json::object part;
-  part["file"] = entry.file;
-  part["first"] = json::array(entry.shape.rank(), json::value(0));
-  part["size"] = json::array(entry.shape.begin(), entry.shape.end());
-  json::array& checksums = part["checksums"].emplace_array();
-  for (const std::uint64_t checksum : entry.checksums) checksums.emplace_back(checksum_text(checksum));
+json::array shape_json(const Shape& shape) { return json::array(shape.begin(), shape.end()); }
 
+json::object entry_json(const Manifest::Entry& entry) {
   json::object object;
-  object["dtype"] = to_string(entry.dtype);
-  object["shape"] = part.at("size");
-  object["parts"].emplace_array().emplace_back(std::move(part));
+  object["dtype"] = to_string(entry.tiling.dtype());
+  object["shape"] = shape_json(entry.tiling.shape());
+  json::array& parts = object["parts"].emplace_array();
+  for (const Manifest::Part& part : entry.parts) {
+    const Box& box = entry.tiling.parts()[parts.size()];
+    json::object& fields = parts.emplace_back(json::object()).get_object();
+    fields["file"] = part.file;
+    fields["first"] = shape_json(box.first);
+    fields["size"] = shape_json(box.size);
+    json::array& checksums = fields["checksums"].emplace_array();
+    for (const std::uint64_t checksum : part.checksums) checksums.emplace_back(checksum_text(checksum));
+  }
   return object;
 }
 
@@ -59,19 +64,34 @@ DType parse_dtype(const JsonField& field) {
   fail("{} is not a type of weir's", field.place());
 }
 
-Manifest::Entry parse_entry(const JsonField& field) {
-  Manifest::Entry entry{parse_dtype(field["dtype"]), field["shape"].shape()};
-  const std::vector<JsonField> parts = field["parts"].items();
-  if (parts.size() != 1 || parts[0]["size"].shape() != entry.shape ||
-      std::ranges::any_of(parts[0]["first"].shape(), [](std::int64_t index) { return index != 0; }))
-    fail("{} is not in one part, which is all that this version of weir reads", field.place());
-  entry.file = parts[0]["file"].text();
-  if (entry.file.find('/') != std::string::npos || entry.file != printable(entry.file))
-    fail("\"{}\" is not the name of a file in the checkpoint's own folder", printable(entry.file));
-  for (const JsonField& checksum : parts[0]["checksums"].items())
-    entry.checksums.push_back(parse_checksum(checksum));
-  if (entry.checksums.size() != blocks_in(entry.shape.elements() * size_of(entry.dtype)))
+Tiling parse_tiling(const JsonField& field, const std::vector<JsonField>& parts) {
+  const DType dtype = parse_dtype(field["dtype"]);
+  const Shape shape = field["shape"].shape();
+  std::vector<Box> boxes;
+  boxes.reserve(parts.size());
+  for (const JsonField& part : parts) boxes.push_back({part["first"].shape(), part["size"].shape()});
+  try {
+    return {dtype, shape, std::move(boxes)};
+  } catch (const Error& error) {
+    fail("{}: {}", field.place(), error.what());
+  }
+}
+
+Manifest::Part parse_part(const JsonField& field, std::uint64_t bytes) {
+  Manifest::Part part{field["file"].text(), {}};
+  check_name_in_folder(part.file);
+  for (const JsonField& checksum : field["checksums"].items())
+    part.checksums.push_back(parse_checksum(checksum));
+  if (part.checksums.size() != blocks_in(bytes))
     fail("{} does not have one checksum for each block", field.place());
+  return part;
+}
+
+Manifest::Entry parse_entry(const JsonField& field) {
+  const std::vector<JsonField> parts = field["parts"].items();
+  Manifest::Entry entry{parse_tiling(field, parts), {}};
+  for (const JsonField& part : parts)
+    entry.parts.push_back(parse_part(part, entry.tiling.bytes_of(entry.parts.size())));
   return entry;
 }
 
@@ -101,7 +121,8 @@ JobRecord parse_job(const JsonField& field, const Manifest& manifest) {
     for (const JsonField& version : versions.items()) {
       const auto past = manifest.tensors.find(job.histories[variable].emplace_back(version.text()));
       if (present == manifest.tensors.end() || past == manifest.tensors.end() ||
-          past->second.dtype != present->second.dtype || past->second.shape != present->second.shape)
+          past->second.tiling.dtype() != present->second.tiling.dtype() ||
+          past->second.tiling.shape() != present->second.tiling.shape())
         fail("{} is not a tensor like its variable", version.place());
     }
   }
@@ -109,6 +130,22 @@ JobRecord parse_job(const JsonField& field, const Manifest& manifest) {
 }
 
 }  // namespace
+
+void check_name_in_folder(const std::string& file) {
+  if (file.empty() || file == "." || file == ".." || file.find('/') != std::string::npos ||
+      file != printable(file))
+    fail("\"{}\" is not the name of a file in the checkpoint's own folder", printable(file));
+}
+
+std::string name_of_part(const std::string& name, const Tiling& tiling, std::size_t part) {
+  if (tiling.parts().size() == 1) return name;
+  const Box& box = tiling.parts()[part];
+  std::vector<std::string> ranges;
+  ranges.reserve(box.size.rank());
+  for (std::size_t axis = 0; axis < box.size.rank(); ++axis)
+    ranges.push_back(fmt::format("{}:{}", box.first[axis], box.first[axis] + box.size[axis]));
+  return fmt::format("{}[{}]", name, fmt::join(ranges, ", "));
+}
 
 std::string to_json(const Manifest& manifest) {
   json::value content;
@@ -121,9 +158,11 @@ std::string to_json(const Manifest& manifest) {
     jobs[name] = job_json(job);
   }
 
+  const bool has_parts =
+      std::ranges::any_of(manifest.tensors, [](const auto& entry) { return entry.second.parts.size() > 1; });
   json::object top;
   top["format"] = manifest_format;
-  top["version"] = manifest_version;
+  top["version"] = has_parts ? version_with_parts : version_with_wholes;
   top["checksum"] = checksum_text(content_checksum(content));
   top["content"] = std::move(content);
   std::string text = json::serialize(top) + '\n';
@@ -137,9 +176,10 @@ Manifest parse_manifest(std::string_view text) {
   const JsonField top(value, "the manifest");
   if (!top.has("format") || top["format"].text() != manifest_format)
     fail("this is not a checkpoint's manifest");
-  if (const std::int64_t version = top["version"].count(); version != manifest_version)
-    fail("the checkpoint has version {}, and this weir reads version {}; use a newer weir", version,
-         manifest_version);
+  const std::int64_t version = top["version"].count();
+  if (version != version_with_wholes && version != version_with_parts)
+    fail("the checkpoint has version {}, and this weir reads up to version {}; use a newer weir", version,
+         version_with_parts);
   const JsonField content = top["content"];
   if (parse_checksum(top["checksum"]) != content_checksum(value.at("content")))
     fail("the manifest is damaged, or was edited: it does not match its checksum");

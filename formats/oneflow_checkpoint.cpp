@@ -68,9 +68,9 @@ std::string oneflow_meta_of(const OutgoingTensor& tensor) {
 
 StoredTensor open_oneflow_variable(const fs::path& folder, const std::string& name) {
   const RawFile data = RawFile::open(folder / "out");
-  StoredTensor tensor{.slot = {name, DType::u8, {static_cast<std::int64_t>(data.size())}},
-                      .has_type = false,
-                      .path = folder / "out"};
+  StoredTensor tensor =
+      StoredTensor::whole({{name, DType::u8, {static_cast<std::int64_t>(data.size())}}, folder / "out"});
+  tensor.has_type = false;
   if (!fs::is_regular_file(folder / "meta")) return tensor;
   const RawFile meta = RawFile::open(folder / "meta");
   const std::string text = meta.read_all(most_meta_bytes);
@@ -166,9 +166,9 @@ std::optional<StoredCheckpoint> open_oneflow_checkpoint(const fs::path& folder) 
 }
 
 // The format has no manifest to replace, so the whole folder appears at once.
-void write_oneflow_checkpoint(const fs::path& folder, const OutgoingCheckpoint& checkpoint, bool with_meta,
+void write_oneflow_checkpoint(const fs::path& folder, const OutgoingTensors& tensors, bool with_meta,
                               int threads) {
-  for (const auto& entry : checkpoint.tensors) check_oneflow_name(entry.first);
+  for (const auto& entry : tensors) check_oneflow_name(entry.first);
   std::error_code error;
   if (fs::exists(folder, error) && !(fs::is_directory(folder, error) && fs::is_empty(folder, error)))
     fail("{}: a OneFlow checkpoint needs a new or empty folder", folder.string());
@@ -179,7 +179,7 @@ void write_oneflow_checkpoint(const fs::path& folder, const OutgoingCheckpoint& 
   const fs::path draft = target.parent_path() / fmt::format(".weir-{}.tmp", random_name());
   try {
     make_folders(draft);
-    for (const auto& [name, tensor] : checkpoint.tensors)
+    for (const auto& [name, tensor] : tensors)
       write_oneflow_variable(draft / name, folder / name, tensor, with_meta, threads);
     RawFile::create(draft / "snapshot_done").sync();
     sync_folder(draft);

@@ -31,27 +31,27 @@ std::string amount_of(std::size_t tensors, std::uint64_t bytes) {
 std::string show_checkpoint(const Arguments& arguments) {
   const detail::StoredCheckpoint checkpoint = detail::open_checkpoint(arguments.files[0]);
   constexpr std::size_t widest_column = 60;
-  std::vector<const detail::StoredTensor*> tensors;
   std::uint64_t bytes = 0;
   std::size_t width = 0;
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    tensors.push_back(&tensor);
-    bytes += tensor.slot.bytes();
+    bytes += tensor.tiling.bytes();
     width = std::clamp(detail::printable(name).size(), width, widest_column);
   }
   const bool has_checksums = checkpoint.format == CheckpointFormat::weir;
-  if (has_checksums) detail::verify_tensors(tensors, detail::available_cores());
+  detail::verify_checksums(checkpoint, detail::available_cores());
 
   std::string text =
       fmt::format("{}: {} format, {}{}\n", detail::printable(arguments.files[0]), name_of(checkpoint.format),
-                  amount_of(tensors.size(), bytes), has_checksums ? "; the checksums match" : "");
+                  amount_of(checkpoint.tensors.size(), bytes), has_checksums ? "; the checksums match" : "");
   for (const auto& [name, job] : checkpoint.jobs) {
     text += fmt::format("job \"{}\": after step {}\n", detail::printable(name), job.bookmark.steps);
     for (const auto& [reader, position] : job.bookmark.positions)
       text += fmt::format("  reader \"{}\" at [{}]\n", detail::printable(reader), fmt::join(position, ", "));
   }
-  for (const auto& [name, tensor] : checkpoint.tensors)
-    text += fmt::format("{:<{}}  {}\n", detail::printable(name), width, tensor.describe());
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    text += fmt::format("{:<{}}  {}{}\n", detail::printable(name), width, tensor.describe(),
+                        tensor.parts.size() > 1 ? fmt::format(" in {} parts", tensor.parts.size()) : "");
+  }
   return text;
 }
 
@@ -100,13 +100,14 @@ std::string convert_checkpoint(const Arguments& arguments) {
           "{}: \"{}\" has no meta file to give its shape and type; pass --plan with a plan that has it",
           arguments.files[0], name);
     }
-    to.tensors[name] = {tensor.slot.dtype, tensor.slot.shape,
-                        [stored = &tensor](std::uint64_t first, std::span<std::byte> block) {
-                          stored->read(first, block);
-                          return block;
-                        }};
-    bytes += tensor.slot.bytes();
+    const detail::Fetch fetch = [stored = &tensor](std::uint64_t first, std::span<std::byte> block) {
+      stored->read(first, block);
+      return block;
+    };
+    to.tensors[name] = {detail::Tiling(tensor.tiling.dtype(), tensor.tiling.shape()), {{.fetch = fetch}}};
+    bytes += tensor.tiling.bytes();
   }
+  detail::verify_checksums(from, detail::available_cores());
   detail::write_checkpoint(arguments.files[1], format, to, detail::available_cores());
   return fmt::format("{}: {} format, {}\n", detail::printable(arguments.files[1]), name_of(format),
                      amount_of(to.tensors.size(), bytes));
@@ -138,10 +139,11 @@ constexpr std::array checkpoint_commands{
 }  // namespace
 
 Command checkpoint_command() {
-  return {.name = "checkpoint",
-          .summary = "Shows or converts a checkpoint",
-          .details = "Each reads a folder from Session::save or from OneFlow, or a safetensors file.",
-          .commands = checkpoint_commands};
+  return {
+      .name = "checkpoint",
+      .summary = "Shows or converts a checkpoint",
+      .details = "Each reads a folder from Session::save, OneFlow or Hugging Face, or a safetensors file.",
+      .commands = checkpoint_commands};
 }
 
 }  // namespace weir::tool

@@ -4,7 +4,7 @@ target_include_directories(checkpoint_saver PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(checkpoint_saver PRIVATE -O0)
 target_link_libraries(checkpoint_saver PRIVATE weir::weir)
 
-weir_tests(checkpoints files_test.cpp resume_test.cpp safetensors_test.cpp)
+weir_tests(checkpoints files_test.cpp parts_test.cpp resume_test.cpp safetensors_test.cpp)
 target_link_libraries(checkpoints_tests PRIVATE weir_test_support)
 target_compile_definitions(checkpoints_tests PRIVATE
   WEIR_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data" WEIR_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data"

@@ -9,24 +9,20 @@
 #include <thread>
 
 #include "checkpoints/child.hpp"
+#include "checkpoints/inspect.hpp"
 #include "checkpoints/tally.hpp"
 #include "support/process.hpp"
 #include "support/temp_folder.hpp"
 #include "support/tensors.hpp"
 
 using doctest::Contains;
+using support::loaded_tally;
+using support::names_in;
 using support::TempFolder;
 
 namespace {
 
 namespace fs = std::filesystem;
-
-std::set<std::string> names_in(const fs::path& folder) {
-  std::set<std::string> names;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder))
-    names.insert(entry.path().filename());
-  return names;
-}
 
 std::string bytes_of_file(const fs::path& path) {
   std::ostringstream text;
@@ -40,17 +36,6 @@ std::string tensors_file_in(const fs::path& folder) {
       std::ranges::find_if(names, [](const std::string& name) { return name.ends_with(".safetensors"); });
   REQUIRE(found != names.end());
   return *found;
-}
-
-// Loads, and gives the count of steps, once all the state has been seen to agree on it.
-std::int64_t loaded_tally(weir::Session& session, const fs::path& folder) {
-  session.load(folder);
-  const weir::Bookmark bookmark = session.bookmark();
-  const weir::Tensor w = session.get("w");
-  CHECK(std::ranges::count(w.data<float>(), bookmark.steps) == w.shape().elements());
-  CHECK(bookmark.positions.at("read") == weir::Position{10 * bookmark.steps, -1});
-  CHECK(support::tally_step(session) == std::max<std::int64_t>(bookmark.steps - 2, 0));
-  return bookmark.steps;
 }
 
 weir::Plan keeping(const weir::Tensors& like) {
@@ -107,13 +92,16 @@ TEST_CASE("a save clears its leftovers and nothing else") {
                                      "manifest.json",
                                      "weir-best.safetensors",
                                      "weir-0123456789abcdef.safetensors.bak",
-                                     "weir-0123456789abcdef0.safetensors"};
+                                     "weir-0123456789abcdef0.safetensors",
+                                     "weir-0123456789abcdef-.safetensors",
+                                     "weir-0123456789abcdef-1a.safetensors"};
   for (const std::string& name : others) folder.write(name, "mine");
   folder.write("weir-aaaaaaaaaaaaaaaa.safetensors/inside");
   weir::Session session(support::tally_plan());
   CHECK_FALSE(weir::has_checkpoint(folder.path()));
   for (int save = 0; save < 2; ++save) {
     folder.write("weir-0123456789abcdef.safetensors");
+    folder.write("weir-0123456789abcdef-12.safetensors");
     folder.write("weir-0123456789abcdef.manifest");
     session.save(folder.path());
     CHECK(names_in(folder.path()).size() == others.size() + 3);
@@ -215,8 +203,8 @@ TEST_CASE("damage to a checkpoint is named") {
   refuses("of \"w\" from offset");
   fs::remove(tensors);
   refuses(".safetensors: cannot open the file");
-  folder.write("weir-checkpoint.json", R"({"format": "weir checkpoint", "version": 2})");
-  refuses("has version 2");
+  folder.write("weir-checkpoint.json", R"({"format": "weir checkpoint", "version": 3})");
+  refuses("has version 3");
   session.save(folder.path());
   CHECK_NOTHROW(session.load(folder.path()));
 }
@@ -233,6 +221,31 @@ TEST_CASE("a stored checkpoint of version 1 loads even after an editor has saved
   fs::remove(folder.path() / "weir-checkpoint.json");
   folder.write("weir-checkpoint.json", edited);
   CHECK(loaded_tally(session, folder.path()) == 5);
+}
+
+TEST_CASE("safetensors in the shards of Hugging Face load through their index") {
+  const TempFolder folder;
+  const weir::Tensors values{{"a", support::counting({2, 3})}, {"b", support::counting({4}, 7)}};
+  weir::write_safetensors(folder.path() / "one.safetensors", {{"a", values.at("a")}});
+  weir::write_safetensors(folder.path() / "two.safetensors",
+                          {{"b", values.at("b")}, {"unlisted", weir::Tensor({1})}});
+  const auto index_with = [&](const std::string& file_of_b) {
+    return folder.write("model.safetensors.index.json",
+                        R"({"metadata": {"total_size": 40}, "weight_map": {"a": "one.safetensors", "b": ")" +
+                            file_of_b + "\"}}");
+  };
+  CHECK(support::distance(weir::read_checkpoint(index_with("two.safetensors")), values) == 0);
+  weir::Session session(keeping(values));
+  session.load(folder.path());
+  CHECK(support::distance(session.run(), values) == 0);
+
+  const auto refuses = [](const fs::path& index, const char* cause) {
+    CHECK_THROWS_WITH_AS(weir::read_checkpoint(index), Contains(cause), weir::FormatError);
+  };
+  refuses(index_with("one.safetensors"), "one.safetensors: the file lacks the tensor \"b\"");
+  refuses(index_with("three.safetensors"), "three.safetensors: cannot open");
+  refuses(index_with("../two.safetensors"), "own folder");
+  refuses(folder.write("other.index.json", "{}"), "\"weight_map\" of the index is missing");
 }
 
 TEST_CASE("variables of every type come back from every format") {

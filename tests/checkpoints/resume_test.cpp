@@ -4,40 +4,24 @@
 #include <atomic>
 #include <thread>
 
+#include "checkpoints/jobs.hpp"
 #include "checkpoints/tally.hpp"
 #include "support/temp_folder.hpp"
 #include "support/tensors.hpp"
 
 using doctest::Contains;
+using support::delayed_by;
 using support::distance;
+using support::four_layers;
+using support::spread_at_random;
+using support::stale_values;
+using support::sum_to_300;
+using support::summing;
 using support::TempFolder;
+using support::train_until;
 using support::variables_of;
 
 namespace {
-
-// Four layers, with dropout, each where `place` says.
-weir::Plan four_layers(const std::function<weir::Placement(int layer)>& place,
-                       const std::vector<weir::Sbp>& layout, const weir::CompileOptions& options) {
-  weir::Job job("train");
-  job.on(place(0));
-  weir::Value x = job.input("x", {8, 6}, weir::DType::f64);
-  for (int layer = 0; layer < 4; ++layer) {
-    job.on(place(layer));
-    const std::string name = "w" + std::to_string(layer);
-    const weir::Value w =
-        job.variable(name, {6, 6}, weir::init::normal(0, 0.5), {.dtype = weir::DType::f64, .sbp = layout});
-    x = weir::dropout(name + ".drop", weir::tanh(weir::matmul(x, w)), 0.25);
-  }
-  job.minimize(x * x, weir::Adam{.rate = 0.01});
-  return weir::compile(job, options);
-}
-
-void train_until(weir::Session& session, std::int64_t steps) {
-  while (session.bookmark().steps < steps) {
-    std::mt19937_64 random(session.bookmark().steps);
-    session.submit({{"x", support::random_tensor(random, {8, 6}, weir::DType::f64)}});
-  }
-}
 
 weir::Plan holding(const std::map<std::string, weir::Shape>& shapes, double value = 0) {
   weir::Job job("hold");
@@ -47,49 +31,6 @@ weir::Plan holding(const std::map<std::string, weir::Shape>& shapes, double valu
   }
   return weir::compile(job);
 }
-
-weir::Plan delayed_by(std::int64_t versions, const weir::Placement& devices = weir::cpu(0),
-                      const std::vector<weir::Sbp>& layout = {}) {
-  weir::Job job("delay");
-  job.on(devices);
-  const weir::Ssp w =
-      weir::ssp(job.variable("w", {3, 5}, weir::init::constant(0), {.sbp = layout}), versions);
-  weir::assign(w.ref, w.ref + 1.0);
-  job.output("stale", weir::sum(w.value) / 15.0);
-  return weir::compile(job);
-}
-
-support::Numbers stale_values(weir::Session& session, std::size_t steps) {
-  support::Numbers values(steps);
-  for (double& value : values) value = std::round(session.run().at("stale").item<float>());
-  return values;
-}
-
-// Adds up the numbers from 1 to `last` that 3 does not divide, with a source that runs far ahead of the
-// steps.
-weir::Plan summing(std::int64_t last, const std::function<void(double number)>& on_step) {
-  weir::Job job("sum");
-  const weir::Value x = job.input("x", {}, weir::DType::f64);
-  const weir::Value total = job.variable("total", {}, weir::init::constant(0), {.dtype = weir::DType::f64});
-  weir::assign(total, total + x);
-  job.output("x", x);
-  const auto count = [last, given = std::int64_t{0}](const weir::Bookmark& start) mutable {
-    const std::int64_t number = (start.steps > 0 ? start.positions.at("count").at(0) : 0) + ++given;
-    return number <= last ? std::optional(number) : std::nullopt;
-  };
-  const auto feed = [](std::int64_t number) {
-    weir::Tensors feeds{{"x", weir::Tensor({}, {static_cast<double>(number)})}};
-    weir::set_position(feeds, "count", {number});
-    return feeds;
-  };
-  const auto kept = weir::filter("keep", job.source("count", count, {.depth = 32}),
-                                 [](std::int64_t number) { return number % 3 != 0; });
-  weir::sink("watch", job.steps(weir::map("feed", kept, feed, {.depth = 16})),
-             [on_step](const weir::Tensors& results) { on_step(results.at("x").item<double>()); });
-  return weir::compile(job);
-}
-
-constexpr double sum_to_300 = 300.0 * 301 / 2 - 3 * (100.0 * 101 / 2);
 
 }  // namespace
 
@@ -124,18 +65,6 @@ TEST_CASE("two replicas with a sharded optimizer resume with the same bits") {
 }
 
 TEST_CASE("property: tensors of several blocks move between any two layouts") {
-  const auto spread = [](const weir::Shape& shape, std::mt19937_64& random) {
-    weir::Job job("spread");
-    job.on(weir::cpu({0, 1, 2, 3, 4, 5}).mesh({2, 3}));
-    std::vector<weir::Sbp> layout(2);
-    for (weir::Sbp& level : layout) {
-      if (const std::size_t axis = random() % (shape.rank() + 1); axis < shape.rank())
-        level = weir::sbp::split(axis);
-    }
-    job.output("w",
-               job.variable("w", shape, weir::init::constant(0), {.dtype = weir::DType::f64, .sbp = layout}));
-    return weir::compile(job);
-  };
   const std::vector<weir::Shape> shapes{{}, {1, 2}, {0, 3}, {140'003}, {2, 140'001}, {61, 47, 53}};
   for (std::uint64_t seed = 0; seed < support::seeds(2 * shapes.size()); ++seed) {
     CAPTURE(seed);
@@ -146,7 +75,7 @@ TEST_CASE("property: tensors of several blocks move between any two layouts") {
     const auto is_value = [&](const weir::Tensor& other) {
       return other.shape() == shape && std::ranges::equal(other.data<double>(), value.data<double>());
     };
-    weir::Session from(spread(shape, random));
+    weir::Session from(spread_at_random(shape, random));
     from.set("w", value);
     if (seed < shapes.size()) {
       from.save(folder.path());
@@ -154,7 +83,7 @@ TEST_CASE("property: tensors of several blocks move between any two layouts") {
       from.save_async(folder.path()).get();
     }
     CHECK(is_value(weir::read_checkpoint(folder.path()).at("w")));
-    weir::Session to(spread(shape, random));
+    weir::Session to(spread_at_random(shape, random));
     to.load(folder.path());
     CHECK(is_value(to.run().at("w")));
   }

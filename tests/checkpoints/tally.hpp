@@ -4,10 +4,16 @@
 
 namespace support {
 
-/// Each step adds 1 to every element of "w", and gives as "stale" what they were two steps before.
-inline weir::Plan tally_plan(std::int64_t rows = 2) {
+/// Each step adds 1 to every element of "w", and gives as "stale" what they were two steps before. In
+/// quarters, four devices have two blocks of rows and two of columns.
+inline weir::Plan tally_plan(std::int64_t rows = 2, bool in_quarters = false) {
   weir::Job job("tally");
-  const weir::Ssp w = weir::ssp(job.variable("w", {rows, 3}, weir::init::constant(0)), 3);
+  std::vector<weir::Sbp> layout;
+  if (in_quarters) {
+    job.on(weir::cpu({0, 1, 2, 3}).mesh({2, 2}));
+    layout = {weir::sbp::split(0), weir::sbp::split(1)};
+  }
+  const weir::Ssp w = weir::ssp(job.variable("w", {rows, 3}, weir::init::constant(0), {.sbp = layout}), 3);
   weir::assign(w.ref, w.ref + 1.0);
   job.output("stale", weir::max(w.value));
   return weir::compile(job);

@@ -108,9 +108,16 @@ Seeds safetensors_seeds() {
 }
 
 Seeds manifest_seeds() {
-  const weir::detail::Manifest::Entry entry{weir::DType::f32, {2, 3}, "tensors.safetensors", {7}};
+  using weir::detail::Manifest;
+  using weir::detail::Tiling;
+  const Manifest::Part part{"tensors.safetensors", {7}};
+  const Manifest::Entry whole{Tiling(weir::DType::f32, {2, 3}), {part}};
+  const Manifest::Entry grid{Tiling(weir::DType::f32, {2, 3},
+                                    {{{0, 0}, {1, 2}}, {{0, 2}, {1, 1}}, {{1, 0}, {1, 2}}, {{1, 2}, {1, 1}}}),
+                             std::vector(4, part)};
   const weir::detail::JobRecord job{{.steps = 3, .positions = {{"read", {1, 2}}}}, {{"w", {"w.past"}}}};
-  return {to_json(weir::detail::Manifest{{{"w", entry}, {"w.past", entry}}, {{"train", job}}})};
+  return {to_json(Manifest{{{"w", whole}, {"w.past", whole}}, {{"train", job}}}),
+          to_json(Manifest{{{"w", grid}, {"w.past", whole}}, {{"train", job}}})};
 }
 
 Seeds oneflow_meta_seeds() {

@@ -100,7 +100,11 @@ void parse_manifest(std::string_view bytes) {
     top.get_object()["checksum"] =
         fmt::format("{:016x}", detail::checksum_of(std::as_bytes(std::span(content))));
   }
-  detail::parse_manifest(serialize(top));
+  for (const auto& [name, entry] : detail::parse_manifest(serialize(top)).tensors) {
+    std::uint64_t found = 0;
+    for (const detail::Tiling::Run& run : entry.tiling.runs_in(0, entry.tiling.bytes())) found += run.bytes;
+    promise(found == entry.tiling.bytes(), "the parts of a tensor hold each of its elements once");
+  }
 }
 
 void parse_oneflow_meta(std::string_view bytes) { detail::parse_oneflow_meta(bytes).bytes(); }
