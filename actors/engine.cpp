@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <limits>
 
+#include <weir/actors/cluster/agreement.hpp>
 #include <weir/actors/engine.hpp>
 #include <weir/actors/failure.hpp>
 #include <weir/actors/step_network.hpp>
@@ -56,18 +57,19 @@ class Switchboard final : public Network::Listener {
 
   void connect(std::size_t actor) { lines_.push_back({.actor = actor}); }
   void connect(Doorway& doorway) { lines_.push_back({.doorway = &doorway}); }
+  void skip() { lines_.emplace_back(); }
 
   void wake(std::size_t task) override {
     if (const Line& line = lines_[task]; line.doorway) {
       line.doorway->wake();
-    } else {
-      runtime_->wake(line.actor);
+    } else if (line.actor) {
+      runtime_->wake(*line.actor);
     }
   }
 
  private:
   struct Line {
-    std::size_t actor = 0;
+    std::optional<std::size_t> actor;
     Doorway* doorway = nullptr;
   };
 
@@ -112,8 +114,29 @@ class Engine::Job {
 
 Engine::Engine(const std::vector<Plan>& plans, Resources& resources, const SessionOptions& options)
     : log_(logger(options, is_switched_on("WEIR_LOG"))), plans_(plans), resources_(resources) {
+  try {
+    if (resources.sites().processes() > 1) join(options.cluster);
+    build(options);
+    if (links_) links_->open([this](const std::string& cause) { stop(cause.c_str()); });
+  } catch (...) {
+    if (links_) links_->fail(message_of(std::current_exception()));
+    shut_down();
+    throw;
+  }
+}
+
+void Engine::join(const ClusterOptions& options) {
+  log_(fmt::format("joining as rank {} of {}, at {} port {}", options.rank, options.processes, options.address,
+                   options.port));
+  resources_.set_links(&links_.emplace(options));
+  expect_same_plans(*links_, plans_, options);
+  agenda_.emplace(*links_, cause_, [this](const std::exception_ptr& cause) { runtime_->stop(cause); },
+                  options.compare_feeds);
+}
+
+void Engine::build(const SessionOptions& options) {
   std::vector<Runtime::Task> tasks;
-  for (const Plan& plan : plans) {
+  for (const Plan& plan : plans_) {
     enlist(*jobs_.emplace_back(std::make_unique<Job>(*this, plan)), tasks);
     for (const std::string& note : plan.message().notes())
       log_(fmt::format("job \"{}\": {}", plan.name(), note));
@@ -129,7 +152,7 @@ void Engine::watch(const SessionOptions& options) {
   networks.reserve(jobs_.size());
   for (const std::unique_ptr<Job>& job : jobs_) networks.push_back({&job->steps, &job->flows});
   monitor_.emplace(networks, Monitor::Setting{available_cores(), resources_.memory_bytes(), log_,
-                                              options.watchdog.timeout.count() > 0});
+                                              options.watchdog.timeout.count() > 0, trace::steady_time, resources_.sites()});
   // Whoever asks for a watchdog, or sets WEIR_TRACE, has no other way to hear from them.
   const trace::Recorder::Log warn = logger(options, /*prints=*/true);
 
@@ -152,6 +175,10 @@ void Engine::watch(const SessionOptions& options) {
 
 void Engine::enlist(Job& job, std::vector<Runtime::Task>& tasks) {
   const auto add_actor = [&](Network& network, std::size_t task, Switchboard& lines, std::size_t& headcount) {
+    if (network.home(task).kind == Home::Kind::elsewhere) {
+      lines.skip();
+      return;
+    }
     lines.connect(tasks.size());
     tasks.push_back({&network, task});
     headcounts_.push_back(&++headcount);
@@ -170,15 +197,56 @@ void Engine::enlist(Job& job, std::vector<Runtime::Task>& tasks) {
   }
 }
 
-Engine::~Engine() {
-  stop("the session was destroyed");
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] {
-    return is_settled_ &&
-           std::ranges::all_of(jobs_, [](const std::unique_ptr<Job>& job) { return job->stage_actors == 0; });
+Engine::~Engine() { shut_down(); }
+
+void Engine::shut_down() {
+  if (runtime_) {
+    stop("the session was destroyed");
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] {
+      return is_settled_ &&
+             std::ranges::all_of(jobs_, [](const std::unique_ptr<Job>& job) { return job->stage_actors == 0; });
+    });
+  }
+  // These may all use the runtime.
+  watchdog_.reset();
+  if (agenda_) agenda_->dismiss_deputy();
+  if (links_) links_->close();
+  resources_.set_links(nullptr);
+}
+
+Agenda::Turn Engine::take_turn(const Call& call) {
+  if (!agenda_) return {nullptr, nullptr};
+  try {
+    return agenda_->take_turn(call);
+  } catch (const RunError&) {
+    wait_until_finished(0);  // No task may still be reading an earlier feed when the caller hears of it.
+    throw;
+  }
+}
+
+void Engine::serve(std::function<void(const Call&)> perform) {
+  if (!agenda_) return;
+  agenda_->serve([this, perform = std::move(perform)](const Call& call) {
+    switch (call.kind) {
+      case Call::Kind::submit: submit(job(call.subject), call.tensors); break;
+      case Call::Kind::get: get(call.subject); break;
+      case Call::Kind::set: set(call.subject, call.tensors.at("")); break;
+      default: perform(call);
+    }
   });
-  lock.unlock();
-  watchdog_.reset();  // Its report may use the runtime.
+}
+
+void Engine::lead(const std::function<void()>& calls) {
+  if (agenda_) {
+    agenda_->lead(calls);
+  } else {
+    calls();
+  }
+}
+
+void Engine::leave() {
+  if (agenda_) agenda_->leave();
 }
 
 void Engine::cancel() { stop("the session was cancelled"); }
@@ -188,6 +256,8 @@ void Engine::stop(const char* reason) { runtime_->stop(std::make_exception_ptr(R
 void Engine::on_stopping() {
   FirstCause::of_this_thread = &cause_;
   log_("stopped: " + message_of(cause_.get()));
+  if (links_) links_->fail(message_of(cause_.get()));
+  if (agenda_) agenda_->on_stopping();
   for (const auto& entry : doorways_) entry.second->wake();
   const std::lock_guard lock(mutex_);
   is_stopping_ = true;
@@ -260,6 +330,10 @@ void Engine::drain() {
   if (current_) current_->steps.program().awaited(current_->steps_submitted - 1, since);
 }
 
+void Engine::meet() {
+  if (links_) stopping_on_failure([this] { links_->gather({}); });
+}
+
 Engine::Job& Engine::job_with_steps(std::string_view name) const {
   Job& found = job(name);
   if (found.steps.size() == 0 && found.flows.size() > 0)
@@ -293,6 +367,7 @@ std::pair<std::future<Tensors>, std::int64_t> Engine::submit(Job& next, const Te
   const Tensors& feeds = has_positions ? inputs : given;
   const std::int64_t rows = next.steps.check(feeds);
   const Nanoseconds called = next.steps.program().submit_called();
+  const Agenda::Turn turn = take_turn(agenda_ ? Call{.subject = next.steps.plan().name(), .tensors = given} : Call{});
   const std::lock_guard call(calls_);
   // Between steps every register is at rest, so jobs that take turns need nothing else to share variables.
   if (current_ != &next) drain();
@@ -317,22 +392,29 @@ void Engine::run_to_end(std::string_view name) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return running.stage_actors == 0; });
   }
+  const Agenda::Turn turn = take_turn({Call::Kind::run_to_end, std::string(name)});
   const std::lock_guard call(calls_);
   drain();
+  meet();
 }
 
 Tensor Engine::get(std::string_view variable) {
+  resources_.variable(variable);  // A wrong name is refused before the others hear of it.
+  const Agenda::Turn turn = take_turn({Call::Kind::get, std::string(variable)});
   const std::lock_guard call(calls_);
   drain();
   Tensor value;
-  stopping_on_failure([&] { value = resources_.read(variable); });
+  stopping_on_failure([&] { value = resources_.variable(variable).read(); });
   return value;
 }
 
 void Engine::set(std::string_view variable, const Tensor& value) {
+  resources_.expect_fit(variable, value);
+  const Agenda::Turn turn = take_turn({.kind = Call::Kind::set, .subject = std::string(variable), .tensors = {{"", value}}});
   const std::lock_guard call(calls_);
   drain();
-  stopping_on_failure([&] { resources_.write(variable, value); });
+  stopping_on_failure([&] { resources_.variable(variable).write(value); });
+  meet();
 }
 
 Bookmark Engine::bookmark(std::string_view name) {

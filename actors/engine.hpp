@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include <weir/actors/cluster/agenda.hpp>
 #include <weir/actors/doorway.hpp>
 #include <weir/actors/resources.hpp>
 #include <weir/actors/runtime.hpp>
@@ -34,7 +35,7 @@ class Engine final : Runtime::Listener {
     bool has_running_flows = false;
   };
 
-  /// `resources` must outlive it.
+  /// `resources` must outlive it. Nothing of `options.cluster` is left to the environment.
   Engine(const std::vector<Plan>& plans, Resources& resources, const SessionOptions& options);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -51,12 +52,24 @@ class Engine final : Runtime::Listener {
   /// Calls `use` after all the steps submitted so far, and before any other. A `RunError` stops the session.
   void between_steps(const std::function<void(const std::vector<JobAtRest>&)>& use);
   void cancel();
+
+  /// Among several processes, this must be held around `between_steps`, and outside any other lock.
+  Agenda::Turn take_turn(const Call& call);
+  /// Begins to make the calls that rank 0 forwards. Those that are not the engine's own go to `perform`.
+  void serve(std::function<void(const Call&)> perform);
+  void lead(const std::function<void()>& calls);
+  /// Waits until the other processes have no more use for this one.
+  void leave();
+
   const FirstCause& cause() const { return cause_; }
   Monitor& monitor() { return *monitor_; }
 
  private:
   class Job;
 
+  void join(const ClusterOptions& options);
+  void build(const SessionOptions& options);
+  void shut_down();
   void enlist(Job& job, std::vector<Runtime::Task>& tasks);
   Job& job(std::string_view name) const;
   Job& job_with_steps(std::string_view name) const;
@@ -67,6 +80,7 @@ class Engine final : Runtime::Listener {
   void finish_step(std::int64_t number, Tensors results);
   std::unique_lock<std::mutex> wait_until_finished(std::int64_t step);
   void drain();
+  void meet();
   void stopping_on_failure(const std::function<void()>& use_devices);
   void stop(const char* reason);
   void on_stopping() override;
@@ -77,6 +91,8 @@ class Engine final : Runtime::Listener {
   std::vector<Plan> plans_;
   Resources& resources_;
   FirstCause cause_;
+  std::optional<Links> links_;
+  std::optional<Agenda> agenda_;
   std::vector<std::unique_ptr<Job>> jobs_;
   std::map<const Stage*, std::unique_ptr<Doorway>> doorways_;
 

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include <weir/actors/capture.hpp>
+#include <weir/actors/cluster/resolve.hpp>
 #include <weir/actors/keeper.hpp>
 #include <weir/actors/restoration.hpp>
 #include <weir/graph/plan/callables.hpp>
+#include <weir/graph/plan/message.hpp>
 #include <weir/kernels/cpu/backend.hpp>
 #include <weir/register/fail.hpp>
 
@@ -19,6 +21,27 @@ std::vector<Plan> checked(std::vector<Plan> plans) {
     fail("two jobs are called \"{}\"; the jobs of a session need names of their own", plan.name());
   }
   return plans;
+}
+
+SessionOptions resolved(SessionOptions options) {
+  options.cluster = resolve(std::move(options.cluster));
+  return options;
+}
+
+Sites sites_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
+  std::vector<const proto::Plan*> messages;
+  messages.reserve(plans.size());
+  for (const Plan& plan : plans) {
+    messages.push_back(&plan.message());
+    for (const proto::Stream& stream : plan.message().streams()) {
+      if (cluster.processes > 1 && !device_of(stream).is_cpu()) fail("a job on GPUs runs in one process");
+    }
+  }
+  return {messages, cluster.processes, cluster.rank, cluster.devices_per_process};
+}
+
+Call call_on_path(Call::Kind kind, const std::filesystem::path& path, CheckpointFormat format = {}) {
+  return {kind, path.string(), static_cast<std::uint8_t>(format)};
 }
 
 void expect_copyable_stages(const std::vector<Plan>& plans) {
@@ -44,18 +67,28 @@ Engine* Keeper::Lease::operator->() const {
 
 Keeper::Keeper(const std::vector<Plan>& plans, SessionOptions options)
     : plans_(checked(plans)),
-      options_(std::move(options)),
-      resources_(plans_, make_cpu_backend()),
+      options_(resolved(std::move(options))),
+      resources_(plans_, make_cpu_backend(), sites_for(plans_, options_.cluster)),
       owned_engine_(std::make_unique<Engine>(plans_, resources_, options_)) {
   publish_engine();
   options_.trace = {};  // A later engine must not overwrite the trace of a failure.
 }
 
-Keeper::~Keeper() = default;
+// During an exception the other processes are not on their way here, and learn of it as a failure.
+Keeper::~Keeper() {
+  if (!owned_engine_ || std::uncaught_exceptions() > exceptions_at_start_) return;
+  after_earlier_saves();
+  owned_engine_->leave();
+}
 
 void Keeper::publish_engine() {
   own_threads_ = &owned_engine_->cause();
   engine_ = owned_engine_.get();
+  owned_engine_->serve([this](const Call& call) {
+    const SaveOptions options{static_cast<CheckpointFormat>(call.format)};
+    if (call.kind == Call::Kind::save) save(call.subject, options);
+    if (call.kind == Call::Kind::save_async) save_async(call.subject, options);
+  });
 }
 
 std::unique_lock<std::mutex> Keeper::after_earlier_saves() {
@@ -65,16 +98,20 @@ std::unique_lock<std::mutex> Keeper::after_earlier_saves() {
 }
 
 void Keeper::save(const std::filesystem::path& path, const SaveOptions& options) {
-  const std::unique_lock turn = after_earlier_saves();
-  engine()->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
+  const Lease lease = engine();
+  const Agenda::Turn turn = lease->take_turn(call_on_path(Call::Kind::save, path, options.format));
+  const std::unique_lock saving = after_earlier_saves();
+  lease->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
     write_checkpoint(path, options.format, capture(resources_, jobs, options.format), available_cores());
   });
 }
 
 std::future<void> Keeper::save_async(const std::filesystem::path& path, const SaveOptions& options) {
-  const std::unique_lock turn = after_earlier_saves();
+  const Lease lease = engine();
+  const Agenda::Turn turn = lease->take_turn(call_on_path(Call::Kind::save_async, path, options.format));
+  const std::unique_lock saving = after_earlier_saves();
   OutgoingCheckpoint copy;
-  engine()->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
+  lease->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
     copy = copy_to_host(capture(resources_, jobs, options.format), resources_);
   });
   std::promise<void> written;
@@ -101,7 +138,9 @@ LoadReport Keeper::load(const std::filesystem::path& path, const LoadOptions& op
   if (may_revive) turn.lock();
   bool has_begun = false;
   try {
-    engine()->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
+    const Lease lease = engine();
+    const Agenda::Turn agreed = lease->take_turn(call_on_path(Call::Kind::load, path));
+    lease->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
       has_begun = true;
       restoration.apply(jobs);
     });

@@ -58,6 +58,7 @@ class Keeper {
   std::vector<Plan> plans_;
   SessionOptions options_;
   Resources resources_;
+  int exceptions_at_start_ = std::uncaught_exceptions();
 
   std::mutex saves_;
   std::jthread writer_;

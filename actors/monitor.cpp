@@ -57,7 +57,7 @@ void Monitor::attach(const Job& job) {
 
 const trace::Header& Monitor::topology() const {
   std::call_once(surveyed_, [this] {
-    topology_ = std::make_unique<trace::Header>(trace::topology_of(plans_, setting_.cores));
+    topology_ = std::make_unique<trace::Header>(trace::topology_of(plans_, setting_.cores, setting_.sites));
   });
   return *topology_;
 }

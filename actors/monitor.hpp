@@ -25,6 +25,7 @@ class Monitor {
     trace::Recorder::Log log;
     bool is_watched = false;
     trace::Clock clock = trace::steady_time;
+    Sites sites{};
   };
 
   /// The networks must outlive it, and must not fire before it is made or after it is gone.

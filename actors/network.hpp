@@ -24,6 +24,8 @@ struct Home {
     pool,     ///< Any thread of the pool.
     thread,   ///< A thread of its own.
     program,  ///< The user's threads, as they push or pull.
+    link,     ///< The thread of this name, which sends to another process.
+    elsewhere,  ///< Another process. Here it never fires.
   };
 
   Kind kind = Kind::device;

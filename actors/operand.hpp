@@ -8,7 +8,8 @@
 namespace weir::detail {
 
 /// The slots that an actor holds: for each of its task's inputs and then outputs, one for each rank of the
-/// register. Those of ranks that the actor does not touch are null.
+/// register. Those of ranks that the actor does not touch are null. Last come those of its own ports, which
+/// the task does not have.
 using HeldSlots = std::vector<std::vector<std::byte*>>;
 
 /// Finds an operand's memory in a firing.

@@ -27,31 +27,49 @@ void expect_agreement(const std::vector<Plan>& plans) {
 
 }  // namespace
 
-Resources::Resources(const std::vector<Plan>& plans, std::unique_ptr<Backend> cpu)
-    : devices_(std::move(cpu)) {
+const proto::Variable* variable_in(const proto::Plan& plan, const Deployment::Ring& ring) {
+  const proto::Register& reg = plan.registers(ring.reg);
+  const bool is_state = reg.kind() == proto::Register::VARIABLE || reg.kind() == proto::Register::HISTORY;
+  return is_state && ring.kind == Deployment::Ring::Kind::planned ? &plan.variables(reg.source()) : nullptr;
+}
+
+Resources::Resources(const std::vector<Plan>& plans, std::unique_ptr<Backend> cpu, const Sites& sites)
+    : devices_(std::move(cpu)), membership_{sites} {
   expect_agreement(plans);
   std::map<std::string, Attributes> initializers;
-  for (const Plan& plan : plans) declare(plan.message(), initializers);
-  expect_room(plans);
+  std::int64_t extra_bytes = 0;
+  for (const Plan& plan : plans) {
+    const Deployment deployment(plan.message(), sites);
+    declare(plan.message(), deployment, initializers);
+    for (const Deployment::Ring& ring : deployment.rings)
+      extra_bytes += deployment.extra_bytes(plan.message(), ring, sites.rank());
+  }
+  expect_room(plans, extra_bytes);
   for (auto& [name, variable] : variables_) variable.initialize(initializers.at(name));
 }
 
-void Resources::declare(const proto::Plan& plan, std::map<std::string, Attributes>& initializers) {
-  const std::vector<bool> is_pinned = read_by_gpus(plan);
+void Resources::declare(const proto::Plan& plan, const Deployment& deployment,
+                        std::map<std::string, Attributes>& initializers) {
   for (const proto::Variable& message : plan.variables()) {
-    const auto [entry, is_new] = variables_.try_emplace(message.name(), decode(message.type()), devices_);
-    if (is_new) initializers[message.name()] = decode(message.attributes());
-    entry->second.copy(distribution_of(plan, message));
+    if (variables_.try_emplace(message.name(), decode(message.type()), devices_, membership_).second)
+      initializers[message.name()] = decode(message.attributes());
   }
-  for (int index = 0; index < plan.registers_size(); ++index) {
-    if (!is_pinned[index] || plan.registers(index).kind() != proto::Register::VARIABLE) continue;
-    const proto::Variable& message = plan.variables(plan.registers(index).source());
-    variable(message.name()).copy(distribution_of(plan, message)).is_pinned = true;
+  const std::vector<bool> is_pinned = read_by_gpus(plan);
+  for (const Deployment::Ring& ring : deployment.rings) {
+    if (ring.rank > 0 || variable_in(plan, ring) == nullptr) continue;
+    const bool pins = is_pinned[ring.reg] && plan.registers(ring.reg).kind() == proto::Register::VARIABLE;
+    copy_behind(plan, ring, ring.process).is_pinned |= pins;
+    for (const int process : ring.other_processes) copy_behind(plan, ring, process).is_pinned |= pins;
   }
 }
 
-void Resources::expect_room(const std::vector<Plan>& plans) {
-  std::map<Device, std::int64_t> by_device;
+Variable::Copy& Resources::copy_behind(const proto::Plan& plan, const Deployment::Ring& ring, int process) {
+  const proto::Variable& message = *variable_in(plan, ring);
+  return variable(message.name()).copy(distribution_of(plan, message), process);
+}
+
+void Resources::expect_room(const std::vector<Plan>& plans, std::int64_t extra_bytes) {
+  std::map<Device, std::int64_t> by_device{{Device{}, extra_bytes}};
   for (const auto& entry : variables_) entry.second.count_memory(by_device);
   std::vector<const proto::Plan*> messages;
   for (const Plan& plan : plans) {
@@ -60,8 +78,9 @@ void Resources::expect_room(const std::vector<Plan>& plans) {
       by_device[{}] += stage.depth() * stage.slot_bytes();
     for (const proto::Stream& stream : plan.message().streams()) {
       const Placement placement = placement_of(stream);
-      for (const Device device : placement.devices())
-        by_device[arena_device(stream, device)] += stream.arena_bytes();
+      for (const Device device : placement.devices()) {
+        if (sites().is_here(device)) by_device[arena_device(stream, device)] += stream.arena_bytes();
+      }
     }
   }
   std::map<Device, std::int64_t> by_memory;
@@ -97,14 +116,13 @@ std::vector<std::string> Resources::variable_names() const {
   return names;
 }
 
-void Resources::write(std::string_view name, const Tensor& value) {
-  Variable& to = variable(name);
+void Resources::expect_fit(std::string_view name, const Tensor& value) {
+  const Variable& to = variable(name);
   const Type given = Type::fixed(value.dtype(), value.shape());
   if (given != to.type())
     fail("the variable \"{}\" is {}, and cannot be set to {}", name, to_string(to.type()), to_string(given));
   if (!value.device().is_cpu())
     fail("the variable \"{}\" can be set only from the host, not from {}", name, to_string(value.device()));
-  to.write(value);
 }
 
 }  // namespace weir::detail

@@ -175,6 +175,7 @@ Scheduler::Staff staff_for(const std::vector<Runtime::Task>& tasks,
                            std::vector<std::optional<std::size_t>>& workers) {
   Scheduler::Staff staff;
   std::map<std::string, std::size_t> devices;
+  std::map<std::string, std::size_t> links;
   const auto cores = static_cast<std::size_t>(available_cores());
   for (const Runtime::Task& task : tasks) {
     const Home home = task.network->home(task.index);
@@ -183,8 +184,9 @@ Scheduler::Staff staff_for(const std::vector<Runtime::Task>& tasks,
       workers.emplace_back();
       continue;
     }
-    const bool is_placed = home.kind == Home::Kind::device;
-    workers.emplace_back(is_placed ? devices.try_emplace(home.thread, staff.workers.size()).first->second
+    const bool is_placed = home.kind != Home::Kind::thread;
+    std::map<std::string, std::size_t>& named = home.kind == Home::Kind::link ? links : devices;
+    workers.emplace_back(is_placed ? named.try_emplace(home.thread, staff.workers.size()).first->second
                                    : staff.workers.size());
     if (workers.back() == staff.workers.size())
       staff.workers.push_back({is_placed ? "weir " + home.thread : "weir stage"});

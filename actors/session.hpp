@@ -19,6 +19,7 @@
 #include <weir/graph/flows/flow.hpp>
 #include <weir/graph/plan.hpp>
 #include <weir/register/bookmark.hpp>
+#include <weir/register/process.hpp>
 #include <weir/register/tensor.hpp>
 
 namespace weir {
@@ -75,6 +76,9 @@ using ShardedTensors = std::map<std::string, std::vector<Tensor>, std::less<>>;
 /// A wrong argument throws `Error` before anything runs, and the session goes on. A failure in a step or a
 /// stage stops the session: all its unfinished steps, and all later calls, get the first cause as a
 /// `RunError`, until `load` revives it.
+///
+/// In a job of several processes each has a session, which hosts its own devices. They must all make the same
+/// calls, with the same arguments, and all get the results. A failure in one stops them all.
 class Session {
  public:
   /// Allocates the plans' memory and initializes their variables. Throws `RunError` if the machine has too
@@ -83,7 +87,8 @@ class Session {
   explicit Session(const std::vector<Plan>& plans, const SessionOptions& options = {});
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
-  /// Cancels the steps and flows that are still running, and joins every thread.
+  /// Cancels the steps and flows that are still running, and joins every thread. Among several processes it
+  /// first waits until they have all got here, unless there is a failure or an exception.
   ~Session();
 
   /// Begins a step of the session's only job. Blocks while the network is full, and until the steps of other
@@ -159,6 +164,10 @@ class Session {
   /// loaded it, unless the call comes from one of the session's own functions.
   LoadReport load(const std::filesystem::path& path, const LoadOptions& options = {});
 
+  /// Runs `calls` in rank 0, and does nothing in other processes. Those take part by themselves in the steps,
+  /// gets, sets and saves that it asks for, as they do when a stage asks.
+  void lead(const std::function<void()>& calls);
+
   /// Stops the session as a failure would, once the running kernels and functions return. Does not block.
   void cancel();
 
@@ -170,7 +179,7 @@ class Session {
   /// Counters, which need no trace, and what each actor is waiting for. Never waits for an actor.
   Snapshot snapshot() const;
 
-  /// The plans' memory, with each shared variable counted once.
+  /// The plans' memory in this process, with each shared variable counted once.
   std::size_t memory_bytes() const;
 
  private:

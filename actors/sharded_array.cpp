@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cstring>
 
 #include <weir/actors/sharded_array.hpp>
 #include <weir/boxing/shard_block.hpp>
 #include <weir/kernels/cpu/blocks.hpp>
+#include <weir/register/fail.hpp>
 
 namespace weir::detail {
 namespace {
@@ -14,6 +16,8 @@ bool is_first_replica(const Distribution& distribution, std::size_t rank) {
   }
   return true;
 }
+
+std::size_t padded_to_words(std::size_t bytes) { return (bytes + 7) / 8 * 8; }
 
 }  // namespace
 
@@ -67,7 +71,7 @@ std::byte* ShardedArray::host_address(std::uint64_t first, std::size_t bytes) co
   const std::vector<Box> slabs = slabs_of(first, bytes);
   for (const Shard& shard : shards_) {
     const auto is_inside = [&](const Box& slab) { return intersection(slab, shard.box) == slab; };
-    if (shard.device.is_cpu() && !slabs.empty() && std::ranges::all_of(slabs, is_inside))
+    if (shard.memory && shard.device.is_cpu() && !slabs.empty() && std::ranges::all_of(slabs, is_inside))
       return block_in(shard.memory, shard.box, slabs.front(), dtype_).data;
   }
   return nullptr;
@@ -82,12 +86,42 @@ void ShardedArray::write(std::uint64_t first, std::span<const std::byte> from) c
   move(Direction::from_host, first, {const_cast<std::byte*>(from.data()), from.size()});
 }
 
+// Each shard follows its rank, and is padded so that the next is aligned too.
+std::string ShardedArray::pack() const {
+  std::string packed;
+  for (std::uint64_t rank = 0; rank < shards_.size(); ++rank) {
+    const Shard& shard = shards_[rank];
+    if (!shard.memory || !shard.is_first_replica || shard.box.is_empty()) continue;
+    packed.append(reinterpret_cast<const char*>(&rank), sizeof rank);
+    const std::size_t start = packed.size();
+    const std::size_t bytes = shard.box.size.elements() * size_of(dtype_);
+    packed.resize(start + padded_to_words(bytes));
+    devices_->copy(shard.device, reinterpret_cast<std::byte*>(&packed[start]), shard.memory, bytes);
+  }
+  return packed;
+}
+
+void ShardedArray::unpack(std::string_view packed, std::span<std::byte> whole) const {
+  const Box all = Distribution().box(Whole::of(shape_), 0);
+  for (std::uint64_t rank = 0; packed.size() >= sizeof rank;) {
+    std::memcpy(&rank, packed.data(), sizeof rank);
+    packed.remove_prefix(sizeof rank);
+    const Box& box = shards_.at(rank).box;
+    const std::size_t bytes = padded_to_words(box.size.elements() * size_of(dtype_));
+    if (bytes > packed.size()) fail<RunError>("another process sent a shard that is cut short");
+    // Blocks do not track constness.
+    const Block from{reinterpret_cast<std::byte*>(const_cast<char*>(packed.data())), box.size};
+    cpu_kernels::sum_blocks({dtype_, box.size, block_in(whole.data(), all, box, dtype_), {&from, 1}});
+    packed.remove_prefix(bytes);
+  }
+}
+
 void ShardedArray::move(Direction direction, std::uint64_t first, std::span<std::byte> host) const {
   std::byte* next = host.data();
   for (const Box& slab : slabs_of(first, host.size())) {
     for (const Shard& shard : shards_) {
       const Box part = intersection(slab, shard.box);
-      if (!part.is_empty() && (direction == Direction::from_host || shard.is_first_replica))
+      if (shard.memory && !part.is_empty() && (direction == Direction::from_host || shard.is_first_replica))
         move(direction, shard, part, block_in(next, slab, part, dtype_));
     }
     next += slab.size.elements() * size_of(dtype_);

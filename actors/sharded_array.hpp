@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include <weir/actors/devices.hpp>
@@ -13,7 +15,7 @@ namespace weir::detail {
 /// only its own part of a range. For times when no step is running, but then for any number of threads.
 class ShardedArray {
  public:
-  /// `memory` is by rank.
+  /// `memory` is by rank, and null for the shards of other processes, which all of these pass over.
   ShardedArray(Devices& devices, DType dtype, const Shape& shape, const Distribution& distribution,
                const std::vector<std::byte*>& memory);
 
@@ -31,6 +33,10 @@ class ShardedArray {
   void read(std::uint64_t first, std::span<std::byte> to) const;
   /// Writes every replica. `from` may be at `host_address`.
   void write(std::uint64_t first, std::span<const std::byte> from) const;
+
+  /// The shards that are here, without their replicas, for `unpack` in another process.
+  std::string pack() const;
+  void unpack(std::string_view packed, std::span<std::byte> whole) const;
 
  private:
   struct Shard {

@@ -1,11 +1,13 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <deque>
 
+#include <weir/actors/cluster/mirror.hpp>
+#include <weir/actors/cluster/step_ends.hpp>
 #include <weir/actors/failure.hpp>
 #include <weir/actors/step_network.hpp>
 #include <weir/actors/step_sources.hpp>
-#include <weir/actors/work.hpp>
 #include <weir/boxing/nccl/nccl.hpp>
 #include <weir/graph/plan/cursor.hpp>
 #include <weir/graph/plan/footprint.hpp>
@@ -27,13 +29,15 @@ struct StepNetwork::Port {
   std::byte** slot = nullptr;
   std::int64_t phases = 1;
   std::int64_t phase = 0;
+  Mirror* mirror = nullptr;
 };
 
 struct StepNetwork::Task {
   Meter meter;
   const Deployment::Actor& place;
   const proto::Task& message;
-  Stream& stream;
+  Stream* stream = nullptr;
+  bool runs_only_to_refresh = false;
   std::vector<Lane*> ordered_lanes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -46,10 +50,15 @@ struct StepNetwork::State {
   Deployment deployment;
   std::deque<Lane> lanes;
   std::map<int, std::unique_ptr<Communicator>> communicators;  // By stream.
+  std::vector<std::shared_ptr<std::byte>> extra_memory;
   std::deque<TensorRing> rings;
+  std::map<std::size_t, Mirror> mirrors;  // By ring.
   std::vector<std::size_t> consumers_connected;
   std::optional<StepSources> sources;
   std::vector<std::unique_ptr<Task>> tasks;
+  std::vector<std::size_t> own_tasks;
+  std::vector<int> own_results;
+  std::optional<StepEnds> ends;
   std::deque<Step> steps;
   std::int64_t steps_begun = 0;
 };
@@ -59,12 +68,13 @@ StepNetwork::StepNetwork(Plan plan, Resources& resources, Listener& listener, On
       resources_(resources),
       listener_(listener),
       on_finished_(std::move(on_finished)),
-      state_(new State{Deployment(plan_.message())}) {
+      state_(new State{Deployment(plan_.message(), resources.sites())}) {
   add_lanes();
   add_rings();
   state_->sources.emplace(plan_.message(), state_->deployment, state_->rings, resources);
   for (std::size_t task = 0; task < state_->deployment.actors.size(); ++task) add_task(task);
   state_->steps.resize(plan_.message().window());
+  if (Links* links = resources.links()) state_->ends.emplace(*links, std::bind_front(&StepNetwork::end_step, this));
 }
 
 StepNetwork::~StepNetwork() = default;
@@ -79,7 +89,9 @@ void StepNetwork::add_lanes() {
   Devices& devices = resources_.devices();
   for (const Deployment::Lane& place : state_->deployment.lanes) {
     const proto::Stream& stream = plan.streams(place.stream);
-    Lane& lane = state_->lanes.emplace_back(place, Party{place.device, &devices.new_stream(place.device)});
+    Lane& lane = state_->lanes.emplace_back(place, Party{place.device});
+    if (place.process != resources_.sites().rank()) continue;
+    lane.party.stream = &devices.new_stream(place.device);
     if (!place.rank) continue;
     lane.arena = devices.allocate(arena_device(stream, place.device), stream.arena_bytes(),
                                   is_pinned[place.stream] || !place.device.is_cpu());
@@ -87,75 +99,113 @@ void StepNetwork::add_lanes() {
   }
 }
 
+std::byte* StepNetwork::memory_of(const Deployment::Ring& ring) {
+  const proto::Plan& plan = plan_.message();
+  const proto::Register& reg = plan.registers(ring.reg);
+  const int here = resources_.sites().rank();
+  if (!ring.is_in(here)) return nullptr;
+  if (ring.kind == Deployment::Ring::Kind::planned) {
+    if (reg.kind() == proto::Register::VARIABLE) return resources_.copy_behind(plan, ring, here).shards[ring.rank].get();
+    if (std::byte* arena = state_->lanes[ring.lane].arena.get()) return arena + reg.offset();
+  }
+  const std::int64_t bytes = state_->deployment.extra_bytes(plan, ring, here);
+  Devices& devices = resources_.devices();
+  return state_->extra_memory.emplace_back(devices.allocate({}, bytes, /*pinned=*/devices.has_gpus())).get();
+}
+
 void StepNetwork::add_rings() {
   const Deployment& deployment = state_->deployment;
   std::vector<std::optional<TensorRing::End>> producers(deployment.rings.size());
   std::vector<std::vector<TensorRing::End>> consumers(deployment.rings.size());
-  for (std::size_t actor = 0; actor < deployment.actors.size(); ++actor) {
-    for (const Deployment::Port& port : deployment.actors[actor].inputs)
-      consumers[port.ring].push_back({actor, state_->lanes[port.lane].party});
-    for (const Deployment::Port& port : deployment.actors[actor].outputs)
-      producers[port.ring] = {actor, state_->lanes[port.lane].party};
+  std::map<std::size_t, int> senders;
+  for (std::size_t number = 0; number < deployment.actors.size(); ++number) {
+    const Deployment::Actor& actor = deployment.actors[number];
+    const bool sends = actor.part == Deployment::Actor::Part::send;
+    if (sends) senders[actor.outputs[0].ring] = actor.process;
+    if (!is_here(actor)) continue;
+    for (const Deployment::Port& port : actor.inputs)
+      consumers[port.ring].push_back({number, state_->lanes[port.lane].party});
+    for (const Deployment::Port& port : actor.outputs) {
+      producers[port.ring] = {number, state_->lanes[port.lane].party};
+      if (sends) consumers[port.ring] = {*producers[port.ring]};  // In place of the other process's.
+    }
   }
   for (std::size_t index = 0; const Deployment::Ring& place : deployment.rings) {
-    const proto::Register& reg = plan_.message().registers(place.reg);
-    TensorRing::Memory memory{.depth = static_cast<std::size_t>(reg.depth()),
-                              .initial_tokens = static_cast<std::size_t>(reg.initial_tokens()),
-                              .is_fed = reg.kind() == proto::Register::FEED};
-    if (reg.kind() == proto::Register::VARIABLE) {
-      const proto::Variable& variable = plan_.message().variables(reg.source());
-      memory.base = resources_.variable(variable.name())
-                        .copy(distribution_of(plan_.message(), variable))
-                        .shards[place.rank]
-                        .get();
-    } else {
-      memory.base = state_->lanes[place.lane].arena.get() + reg.offset();
-      memory.stride = reg.kind() == proto::Register::CONSTANT ? 0 : reg.slot_bytes();
-    }
+    const proto::Register::Kind kind = plan_.message().registers(place.reg).kind();
+    const bool is_variable = kind == proto::Register::VARIABLE && place.kind == Deployment::Ring::Kind::planned;
+    std::byte* const base = memory_of(place);
+    const TensorRing::Memory memory{
+        .depth = static_cast<std::size_t>(place.depth),
+        .initial_tokens = static_cast<std::size_t>(place.initial_tokens),
+        .base = base,
+        .stride = static_cast<std::size_t>(base == nullptr || is_variable || place.is_constant ? 0 : place.slot_bytes),
+        .is_fed = (kind == proto::Register::FEED && place.is_supplied) || senders.contains(index)};
     state_->rings.emplace_back(memory, producers[index], std::move(consumers[index]), resources_.devices());
     ++index;
   }
+  for (const auto& [ring, sender] : senders)
+    state_->mirrors.try_emplace(ring, *resources_.links(), deployment.rings[ring], sender, state_->rings[ring], listener_);
   state_->consumers_connected.resize(deployment.rings.size());
 }
 
 void StepNetwork::add_task(std::size_t index) {
-  const proto::Plan& plan = plan_.message();
   const Deployment::Actor& place = state_->deployment.actors[index];
-  const proto::Task& message = plan.tasks(place.task);
+  Task& task = *state_->tasks.emplace_back(new Task{.place = place, .message = plan_.message().tasks(place.task)});
+  if (!is_here(place)) return;
+  state_->own_tasks.push_back(index);
   const Party& home = state_->lanes[place.lanes[0]].party;
-  Task& task =
-      *state_->tasks.emplace_back(new Task{.place = place, .message = message, .stream = *home.stream});
+  task.stream = home.stream;
+  task.runs_only_to_refresh =
+      task.message.kind() == proto::Task::CONSTANTS && place.part != Deployment::Actor::Part::send;
   Work::Setting setting{plan_, place.task, place.rank, resources_.devices().backend(home.device)};
+  setting.pieces = place.pieces;
   for (const std::size_t number : place.lanes) {
     Lane& lane = state_->lanes[number];
     setting.parties.push_back(lane.party);
-    if (lane.place.rank) setting.arenas.push_back(lane.arena.get());
+    if (lane.place.rank || lane.place.link_to) setting.arenas.push_back(lane.arena.get());
     if (lane.order) task.ordered_lanes.push_back(&lane);
   }
+  connect_ports(task);
+  task.work = work_for(task, setting);
+  if (task.work) task.stopwatch.emplace(task.meter, setting.backend, home);
+  for (const proto::Kernel& kernel : task.message.kernels()) {
+    if (kernel.has_result() && place.runs_kernels()) state_->own_results.push_back(kernel.result());
+  }
+}
 
-  const bool is_fence = place.part == Deployment::Actor::Part::fence;
-  for (const auto* ports : {&message.inputs(), &message.outputs()}) {
+void StepNetwork::connect_ports(Task& task) {
+  const proto::Plan& plan = plan_.message();
+  for (const auto* ports : {&task.message.inputs(), &task.message.outputs()}) {
     for (const proto::Port& port : *ports)
       task.slots.emplace_back(width_of(plan.streams(plan.registers(port.reg()).stream())));
   }
+  std::vector<std::byte*>& own_slots = task.slots.emplace_back();
+  own_slots.reserve(task.place.inputs.size() + task.place.outputs.size());  // Ports point into it.
   const auto connect = [&](const Deployment::Port& port, int first) {
-    std::vector<std::byte*>& slots = task.slots[first + port.number];
+    const auto mirror = state_->mirrors.find(port.ring);
     return Port{.ring = &state_->rings[port.ring],
                 .number = static_cast<int>(port.ring),
-                .slot = &slots[is_fence ? 0 : state_->deployment.rings[port.ring].rank],
-                .phases = port.phases};
+                .slot = port.number ? &task.slots[first + *port.number][state_->deployment.rings[port.ring].rank]
+                                    : &own_slots.emplace_back(),
+                .phases = port.phases,
+                .mirror = mirror == state_->mirrors.end() ? nullptr : &mirror->second};
   };
-  for (const Deployment::Port& port : place.inputs)
+  for (const Deployment::Port& port : task.place.inputs)
     task.inputs.emplace_back(connect(port, 0)).consumer = state_->consumers_connected[port.ring]++;
-  for (const Deployment::Port& port : place.outputs)
-    task.outputs.push_back(connect(port, message.inputs_size()));
+  for (const Deployment::Port& port : task.place.outputs)
+    task.outputs.push_back(connect(port, task.message.inputs_size()));
+}
 
-  if (is_fence) return;
-  task.stopwatch.emplace(task.meter, setting.backend, home);
-  const bool is_gang = place.part == Deployment::Actor::Part::gang;
-  task.work = is_exchange(plan, message)
-                  ? make_bucket(setting, is_gang ? &communicator_of(message.stream()) : nullptr)
-                  : make_kernel_list(setting);
+std::unique_ptr<Work> StepNetwork::work_for(const Task& task, const Work::Setting& setting) {
+  using Part = Deployment::Actor::Part;
+  switch (task.place.part) {
+    case Part::fence: return nullptr;
+    case Part::pack: return make_pack(setting);
+    case Part::send: return task.outputs[0].mirror->make_send();
+    case Part::gang: return make_bucket(setting, &communicator_of(task.message.stream()));
+    case Part::shard: break;
+  }
+  return is_exchange(plan_.message(), task.message) ? make_bucket(setting, nullptr) : make_kernel_list(setting);
 }
 
 Communicator& StepNetwork::communicator_of(int stream) {
@@ -163,7 +213,7 @@ Communicator& StepNetwork::communicator_of(int stream) {
   if (communicator) return *communicator;
   std::vector<Device> devices;
   for (const Deployment::Lane& lane : state_->deployment.lanes) {
-    if (lane.stream == stream) devices.push_back(lane.device);
+    if (lane.stream == stream && !lane.link_to) devices.push_back(lane.device);
   }
   communicator = make_nccl_communicator(resources_.devices().backend(devices[0]), devices);
   return *communicator;
@@ -174,8 +224,10 @@ StepSources& StepNetwork::sources() { return *state_->sources; }
 std::size_t StepNetwork::size() const { return state_->tasks.size(); }
 
 Home StepNetwork::home(std::size_t task) const {
-  return {Home::Kind::device,
-          thread_name(plan_.message(), state_->deployment.lanes[state_->tasks[task]->place.lanes[0]])};
+  const Deployment::Actor& actor = state_->tasks[task]->place;
+  if (!is_here(actor)) return {Home::Kind::elsewhere};
+  const Deployment::Lane& lane = state_->deployment.lanes[actor.lanes[0]];
+  return {lane.link_to ? Home::Kind::link : Home::Kind::device, thread_name(plan_.message(), lane)};
 }
 
 Meter& StepNetwork::meter(std::size_t task) { return state_->tasks[task]->meter; }
@@ -200,12 +252,12 @@ void StepNetwork::begin_step(const Tensors& feeds, std::int64_t batch_rows) {
   step.batch_rows = batch_rows;
   step.refresh_constants = step.number == 0;
   step.results.resize(plan_.message().outputs_size());
-  step.tasks_left = size();
+  step.tasks_left = state_->own_tasks.size();
   state_->sources->supply(feeds, step);  // Every task waits for the step as well, so none needs waking yet.
   program_.submit.end_firing();
   steps.publish();
-  for (std::size_t task = 0; task < size(); ++task) listener_.wake(task);
-  if (size() == 0) finish_step(slot);
+  for (const std::size_t task : state_->own_tasks) listener_.wake(task);
+  if (state_->own_tasks.empty()) finish_step(slot);
 }
 
 std::optional<Wait> StepNetwork::wait_of(std::size_t task) const {
@@ -245,10 +297,10 @@ Network::Outcome StepNetwork::advance(std::size_t task) {
 }
 
 void StepNetwork::fire(Task& task, Step& step, bool is_traced) {
-  const ProfilerRange range(task.stream, task.place.name);
+  const ProfilerRange range(*task.stream, task.place.name);
   for (const Port& port : task.inputs) *port.slot = port.ring->begin_read(port.consumer, port.phase == 0);
   for (const Port& port : task.outputs) *port.slot = port.ring->begin_write(port.phase == 0);
-  if (!task.work || (task.message.kind() == proto::Task::CONSTANTS && !step.refresh_constants)) return;
+  if (!task.work || (task.runs_only_to_refresh && !step.refresh_constants)) return;
   if (is_traced) task.stopwatch->start();
   task.work->run(task.slots, step, task.inputs.front().phase, is_traced ? &*task.stopwatch : nullptr);
   if (is_traced) task.stopwatch->stop();
@@ -265,7 +317,9 @@ void StepNetwork::release(Task& task) {
   }
   for (Port& port : task.inputs) {
     if (!ends_cycle(port)) continue;
+    const std::size_t slot = port.ring->counts.read_slot(port.consumer);
     port.ring->end_read(port.consumer);
+    if (port.mirror) port.mirror->note_read(slot);
     if (port.ring->producer()) listener_.wake(port.ring->producer()->actor);
   }
 }
@@ -285,10 +339,25 @@ void StepNetwork::finish_step(std::size_t slot) {
   Step& step = state_->steps[slot];
   step.feeds.clear();
   Tensors results;
-  for (int index = 0; Tensor & result : step.results)
-    results[plan_.message().outputs(index++)] = std::exchange(result, {});
-  program_.finished(step.number);
-  on_finished_(step.number, std::move(results));
+  for (const int index : state_->own_results)
+    results[plan_.message().outputs(index)] = std::exchange(step.results[index], {});
+  if (!state_->ends) {
+    end_step(step.number, std::move(results));
+    return;
+  }
+  Tensors on_host = results;
+  for (auto& [name, tensor] : on_host) {
+    if (tensor.device().is_cpu()) continue;
+    const Tensor on_gpu = std::exchange(tensor, Tensor(tensor.shape(), tensor.dtype()));
+    const Region from = region_of(on_gpu);
+    resources_.devices().copy(on_gpu.device(), region_of(tensor).data, from.data, from.bytes());
+  }
+  state_->ends->finish_here(std::move(results), on_host);
+}
+
+void StepNetwork::end_step(std::int64_t number, Tensors results) {
+  program_.finished(number);
+  on_finished_(number, std::move(results));
 }
 
 }  // namespace weir::detail

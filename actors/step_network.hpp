@@ -9,6 +9,7 @@
 #include <weir/actors/resources.hpp>
 #include <weir/actors/step.hpp>
 #include <weir/actors/step_meters.hpp>
+#include <weir/actors/work.hpp>
 #include <weir/boxing/communicator.hpp>
 #include <weir/graph/plan.hpp>
 
@@ -17,11 +18,11 @@ namespace weir::detail {
 class StepSources;
 
 /// A plan's tasks on tensors, as its `Deployment` numbers them, which run a step for each set of feeds and
-/// never finish. One thread at a time
-/// may begin steps, while others drive the tasks.
+/// never finish. Those of other processes only keep their numbers. One thread at a time may begin steps, while
+/// others drive the tasks.
 class StepNetwork final : public Network {
  public:
-  /// Is called when no task will touch a step, or its feeds, again.
+  /// Is called when no task, in any process, will touch a step or its feeds again.
   using OnFinished = std::function<void(std::int64_t number, Tensors results)>;
 
   /// Allocates the plan's arenas. Throws `Error` if the plan lacks the code of a user's operator.
@@ -58,11 +59,16 @@ class StepNetwork final : public Network {
   void add_lanes();
   void add_rings();
   void add_task(std::size_t index);
+  std::byte* memory_of(const Deployment::Ring& ring);
+  void connect_ports(Task& task);
+  std::unique_ptr<Work> work_for(const Task& task, const Work::Setting& setting);
+  bool is_here(const Deployment::Actor& actor) const { return actor.process == resources_.sites().rank(); }
   Communicator& communicator_of(int stream);
   static void fire(Task& task, Step& step, bool is_traced);
   void release(Task& task);
   void pass_turn(const Task& task);
   void finish_step(std::size_t slot);
+  void end_step(std::int64_t number, Tensors results);
 
   StepMeters program_;
   Plan plan_;

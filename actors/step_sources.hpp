@@ -46,7 +46,8 @@ class StepSources {
   };
   struct State {
     const proto::Register* reg = nullptr;
-    TensorRing* ring = nullptr;
+    TensorRing* ring = nullptr;  // Null in another process.
+    bool is_supplied = false;
     Variable* variable = nullptr;
     Variable::Copy* copy = nullptr;
     std::size_t rank = 0;
@@ -54,6 +55,7 @@ class StepSources {
     std::uint64_t seen = 0;  // The variable's version, or for a history its resets, at the job's last step.
   };
 
+  static bool is_history(const State& state) { return state.reg->kind() == proto::Register::HISTORY; }
   void restart_history(State& state);
 
   const proto::Plan& plan_;

@@ -5,27 +5,36 @@
 #include <memory>
 #include <vector>
 
+#include <weir/actors/cluster/links.hpp>
 #include <weir/actors/sharded_array.hpp>
 #include <weir/boxing/distribution.hpp>
+#include <weir/graph/plan/sites.hpp>
 #include <weir/graph/type.hpp>
 
 namespace weir::detail {
 
+/// This process's place among those of a session.
+struct Membership {
+  Sites sites;
+  Links* links = nullptr;  ///< Null in a lone process.
+};
+
 /// A variable of a session, once for each way in which its jobs lay it out. Whatever reads or writes its
-/// memory here is for times when no step is running.
+/// memory here is for times when no step is running. Every process knows of every copy, and so they must all
+/// make the same calls.
 class Variable {
  public:
   struct Copy {
-    std::vector<std::shared_ptr<std::byte>> shards;  ///< By rank.
+    std::vector<std::shared_ptr<std::byte>> shards;  ///< By rank, and null in other processes.
     std::uint64_t version = 0;
     bool is_pinned = false;
   };
 
-  Variable(Type type, Devices& devices) : type_(std::move(type)), devices_(devices) {}
+  Variable(Type type, Devices& devices, const Membership& membership) : type_(std::move(type)), devices_(devices), membership_(membership) {}
 
   const Type& type() const { return type_; }
-  /// Adds one if there is none. All lone CPU devices share theirs.
-  Copy& copy(const Distribution& distribution);
+  /// Adds one if there is none. The lone CPU devices of a process share theirs, and it is `process` that has it.
+  Copy& copy(const Distribution& distribution, int process);
   void count_memory(std::map<Device, std::int64_t>& bytes) const;
 
   /// Allocates the copies, and fills them by a CPU kernel.
@@ -46,11 +55,20 @@ class Variable {
   std::uint64_t resets() const { return resets_; }
 
  private:
-  ShardedArray array_of(const Distribution& distribution, const Copy& copy) const;
+  struct Place {
+    Distribution distribution;
+    int host_process = 0;
+
+    auto operator<=>(const Place&) const = default;
+  };
+
+  bool is_here(const Place& place, Device device) const;
+  ShardedArray array_of(const Place& place, const Copy& copy) const;
 
   Type type_;
   Devices& devices_;
-  std::map<Distribution, Copy> copies_;
+  const Membership& membership_;
+  std::map<Place, Copy> copies_;
   std::uint64_t version_ = 0;
   std::uint64_t resets_ = 0;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include <weir/actors/stopwatch.hpp>
 #include <weir/boxing/communicator.hpp>
 #include <weir/graph/plan.hpp>
+#include <weir/graph/plan/deployment.hpp>
 
 namespace weir::detail {
 
@@ -23,6 +25,7 @@ class Work {
     Backend& backend;
     std::vector<Party> parties;
     std::vector<std::byte*> arenas;
+    std::span<const Deployment::Piece> pieces;
   };
 
   virtual ~Work() = default;
@@ -38,5 +41,7 @@ class Work {
 std::unique_ptr<Work> make_kernel_list(const Work::Setting& setting);
 /// Runs a bucket of conversions, through NCCL if there is such a communicator, and otherwise directly.
 std::unique_ptr<Work> make_bucket(const Work::Setting& setting, Communicator* gang);
+/// Copies the boxes that one target of such a bucket needs into a parcel.
+std::unique_ptr<Work> make_pack(const Work::Setting& setting);
 
 }  // namespace weir::detail

@@ -17,6 +17,9 @@ struct Exchange {
   DType dtype = DType::f32;
   std::vector<std::byte*> sources;
   std::vector<std::byte*> targets;
+  /// For a lone party, by the source's rank: whether its memory has only the box that it shares with the
+  /// party's target. Empty if none is so.
+  std::vector<bool> is_cropped;
   /// By the target's rank, `exchange_workspace_bytes` each.
   std::vector<std::byte*> workspaces;
   int threads = 1;

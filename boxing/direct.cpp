@@ -37,8 +37,9 @@ class DirectCommunicator final : public Communicator {
     for (const Move& move : known.moves) {
       terms_.clear();
       for (const std::size_t source : move.sources) {
-        terms_.push_back(block_in(exchange.sources[source], conversion.from().box(exchange.whole, source),
-                                  move.box, exchange.dtype));
+        Box held = conversion.from().box(exchange.whole, source);
+        if (!exchange.is_cropped.empty() && exchange.is_cropped[source]) held = intersection(held, own);
+        terms_.push_back(block_in(exchange.sources[source], held, move.box, exchange.dtype));
       }
       stream.sum({exchange.dtype, move.box.size,
                   block_in(exchange.targets[target], own, move.box, exchange.dtype), terms_,

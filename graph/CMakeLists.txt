@@ -24,8 +24,8 @@ weir_public_headers(schedule.hpp)
 target_sources(weir PRIVATE
   transfer.cpp operators/boxing.cpp operators/indexing.cpp
   passes/layout_choice.cpp passes/shard.cpp passes/shards.cpp passes/split_classes.cpp
-  plan/deployment.cpp plan/footprint.cpp plan/segments.cpp plan/sites.cpp plan/streams.cpp)
-target_sources(weir PRIVATE plan/gang_order.cpp)
+  plan/crossings.cpp plan/deployment.cpp plan/footprint.cpp plan/gang_order.cpp plan/segments.cpp plan/sites.cpp
+  plan/streams.cpp)
 # Images.
 target_sources(weir PRIVATE
   operators/batch_norm.cpp operators/convolution.cpp operators/pooling.cpp operators/windows.cpp

@@ -1,3 +1,4 @@
+target_sources(weir PRIVATE agenda.cpp agreement.cpp mirror.cpp step_ends.cpp)
 weir_public_headers(options.hpp)
 target_sources(weir PRIVATE resolve.cpp)
 target_sources(weir PRIVATE links.cpp)

@@ -40,7 +40,7 @@ Register::Kind kind_of(const proto::Register& reg) {
 
 class Surveyor {
  public:
-  explicit Surveyor(int cores) { header_.set_cores(cores); }
+  Surveyor(int cores, const Sites& sites) : sites_(sites) { header_.set_cores(cores); }
 
   void add(const Plan& plan, bool names_job) {
     plan_ = &plan.message();
@@ -110,16 +110,15 @@ class Surveyor {
 
   void add_tasks() {
     const std::uint32_t first = header_.registers_size();
-    const std::vector<Wiring> wiring = wiring_of(*plan_);
     submitted_.clear();
-    const Deployment deployment(*plan_);
+    const Deployment deployment(*plan_, sites_);
     for (const Deployment::Ring& ring : deployment.rings) {
       const proto::Register& from = plan_->registers(ring.reg);
-      if (!wiring[ring.reg].producer) submitted_.push_back(header_.registers_size());
-      Register& reg = add_register(ring.name, kind_of(from), from.depth(), from.initial_tokens());
+      if (ring.is_supplied) submitted_.push_back(header_.registers_size());
+      Register& reg = add_register(ring.name, kind_of(from), ring.depth, ring.initial_tokens);
       const bool shares_memory =
           from.kind() == proto::Register::VARIABLE || from.kind() == proto::Register::CONSTANT;
-      reg.set_slot_bytes(shares_memory ? 0 : from.slot_bytes());
+      reg.set_slot_bytes(shares_memory ? 0 : ring.slot_bytes);
     }
     results_ = header_.registers_size();
     add_register("%results", Register::RESULTS, 0, 0);
@@ -128,15 +127,15 @@ class Surveyor {
       const proto::Task& task = plan_->tasks(actor.task);
       Node& node =
           add_node(actor.name, host(Host::DEVICE, thread_name(*plan_, deployment.lanes[actor.lanes[0]])));
-      node.set_kind(is_exchange(*plan_, task) ? Node::TASK : kind_of(task));
-      node.set_firings_per_step(task.firings());
-      node.set_is_ordered(plan_->streams(task.stream()).has_order());
+      node.set_kind(is_exchange(*plan_, task) || !actor.runs_kernels() ? Node::TASK : kind_of(task));
+      node.set_firings_per_step(actor.firings);
+      node.set_is_ordered(plan_->streams(task.stream()).has_order() && !deployment.lanes[actor.lanes[0]].link_to);
       for (const Deployment::Port& port : actor.inputs)
         connect(node.mutable_inputs(), first + port.ring, 1, port.phases);
       for (const Deployment::Port& port : actor.outputs)
         connect(node.mutable_outputs(), first + port.ring, 1, port.phases);
-      connect(node.mutable_outputs(), results_, 1, task.firings());
-      if (actor.part == Deployment::Actor::Part::fence) continue;
+      connect(node.mutable_outputs(), results_, 1, actor.firings);
+      if (!actor.runs_kernels()) continue;
       for (const proto::Kernel& from : task.kernels()) {
         Kernel& kernel = *node.add_kernels();
         kernel.set_signature(signature_of(from));
@@ -178,6 +177,7 @@ class Surveyor {
     connect(await.mutable_inputs(), results_);
   }
 
+  Sites sites_;
   Header header_;
   std::map<std::pair<Host::Kind, std::string>, int> hosts_;
 
@@ -201,8 +201,8 @@ std::optional<StepStages> step_stages(const Plan& plan) {
   return plan.message().tasks().empty() ? std::nullopt : found;
 }
 
-Header topology_of(const std::vector<Plan>& plans, int cores) {
-  Surveyor surveyor(cores);
+Header topology_of(const std::vector<Plan>& plans, int cores, const Sites& sites) {
+  Surveyor surveyor(cores, sites);
   for (const Plan& plan : plans) surveyor.add(plan, /*names_job=*/plans.size() > 1);
   return surveyor.take();
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <weir/graph/plan.hpp>
+#include <weir/graph/plan/sites.hpp>
 
 namespace weir::detail::trace {
 
@@ -18,6 +19,6 @@ std::optional<StepStages> step_stages(const Plan& plan);
 
 /// A session's nodes, registers and hosts, without the saved plans and the starts. For each job there are its
 /// tasks, then its stages, and then, if it has tasks and no `step_stages`, the program's submit and await.
-Header topology_of(const std::vector<Plan>& plans, int cores);
+Header topology_of(const std::vector<Plan>& plans, int cores, const Sites& sites = {});
 
 }  // namespace weir::detail::trace

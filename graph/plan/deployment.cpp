@@ -1,6 +1,9 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
+#include <weir/graph/plan/crossings.hpp>
 #include <weir/graph/plan/deployment.hpp>
 
 namespace weir::detail {
@@ -8,7 +11,8 @@ namespace {
 
 class Deployer {
  public:
-  Deployer(const proto::Plan& plan, Deployment& result) : plan_(plan), result_(result) {}
+  Deployer(const proto::Plan& plan, const Sites& sites, Deployment& result)
+      : plan_(plan), sites_(sites), result_(result) {}
 
   void run() {
     for (int stream = 0; stream < plan_.streams_size(); ++stream) {
@@ -16,14 +20,7 @@ class Deployer {
       for (std::size_t rank = 0; rank < placement.size(); ++rank)
         result_.lanes[lane_of(stream, placement.devices()[rank])].rank = rank;
     }
-    for (int index = 0; index < plan_.registers_size(); ++index) {
-      const proto::Register& reg = plan_.registers(index);
-      first_rings_.push_back(result_.rings.size());
-      for (std::size_t rank = 0; rank < width(index); ++rank) {
-        result_.rings.push_back({index == step_register ? reg.name() : named(reg.name(), reg.stream(), rank),
-                                 index, rank, lane_of(reg.stream(), device(reg.stream(), rank))});
-      }
-    }
+    for (int index = 0; const Wiring& wiring : wiring_of(plan_)) add_rings(index++, wiring);
     for (int task = 0; task < plan_.tasks_size(); ++task) {
       if (is_gang(plan_, plan_.tasks(task))) {
         add_gang(task);
@@ -51,8 +48,27 @@ class Deployer {
 
   std::size_t lane_of(int stream, Device device) {
     const auto [entry, is_new] = lanes_.try_emplace({stream, device}, result_.lanes.size());
-    if (is_new) result_.lanes.push_back({.stream = stream, .device = device});
+    if (is_new) result_.lanes.push_back({.stream = stream, .device = device, .process = sites_.process_of(device)});
     return entry->second;
+  }
+
+  void add_rings(int index, const Wiring& wiring) {
+    const proto::Register& reg = plan_.registers(index);
+    // A lone CPU may write a variable that another holds, and then its process has the memory.
+    const int writer = wiring.producer ? plan_.tasks(wiring.producer->task).stream() : reg.stream();
+    first_rings_.push_back(result_.rings.size());
+    for (std::size_t rank = 0; rank < width(index); ++rank) {
+      result_.rings.push_back({.name = index == step_register ? reg.name() : named(reg.name(), reg.stream(), rank),
+                               .reg = index,
+                               .rank = rank,
+                               .lane = lane_of(reg.stream(), device(reg.stream(), rank)),
+                               .process = sites_.process_of(device(writer, rank)),
+                               .depth = reg.depth(),
+                               .initial_tokens = reg.initial_tokens(),
+                               .slot_bytes = reg.slot_bytes(),
+                               .is_constant = reg.kind() == proto::Register::CONSTANT,
+                               .is_supplied = !wiring.producer});
+    }
   }
 
   // The ranks whose rings of each input one device reads.
@@ -85,7 +101,8 @@ class Deployer {
     const proto::Task& task = plan_.tasks(index);
     const std::size_t lane = lane_of(task.stream(), device(task.stream(), rank));
     Actor actor{
-        .name = named(task.name(), task.stream(), rank), .task = index, .rank = rank, .lanes = {lane}};
+        .name = named(task.name(), task.stream(), rank), .task = index, .rank = rank,
+        .process = result_.lanes[lane].process, .firings = task.firings(), .lanes = {lane}};
     const std::vector<std::set<std::size_t>> ranks = ranks_read(task, rank);
     for (int number = 0; const proto::Port& port : task.inputs()) {
       for (const std::size_t source : ranks[number])
@@ -104,6 +121,8 @@ class Deployer {
                 .part = Actor::Part::fence,
                 .task = index,
                 .rank = rank,
+                .process = actor.process,
+                .firings = task.firings(),
                 .lanes = {lane},
                 .inputs = {actor.inputs[0]}};
     for (std::size_t peer = 0; peer < placements_[task.stream()].size(); ++peer)
@@ -115,7 +134,8 @@ class Deployer {
 
   void add_gang(int index) {
     const proto::Task& task = plan_.tasks(index);
-    Actor actor{.name = task.name(), .part = Actor::Part::gang, .task = index};
+    Actor actor{.name = task.name(), .part = Actor::Part::gang, .task = index,
+ .process = sites_.process_of(device(task.stream(), 0)), .firings = task.firings()};
     const auto connect = [&](const Repeated<proto::Port>& ports, std::vector<Deployment::Port>& ends) {
       for (int number = 0; const proto::Port& port : ports) {
         const int stream = port.reg() == step_register ? task.stream() : plan_.registers(port.reg()).stream();
@@ -134,6 +154,7 @@ class Deployer {
   }
 
   const proto::Plan& plan_;
+  const Sites& sites_;
   Deployment& result_;
   std::vector<Placement> placements_;
   std::vector<std::size_t> first_rings_;
@@ -142,9 +163,19 @@ class Deployer {
 
 }  // namespace
 
-Deployment::Deployment(const proto::Plan& plan) { Deployer(plan, *this).run(); }
+Deployment::Deployment(const proto::Plan& plan, const Sites& sites) {
+  Deployer(plan, sites, *this).run();
+  if (sites.processes() > 1) add_crossings(plan, *this);
+}
+
+std::int64_t Deployment::extra_bytes(const proto::Plan& plan, const Ring& ring, int process) const {
+  if (!ring.is_in(process)) return 0;
+  if (ring.kind != Ring::Kind::planned) return ring.slot_bytes * (ring.is_constant ? 1 : ring.depth);
+  return lanes[ring.lane].process == process ? 0 : arena_bytes(plan.registers(ring.reg));
+}
 
 std::string thread_name(const proto::Plan& plan, const Deployment::Lane& lane) {
+  if (lane.link_to) return fmt::format("link {} to {}", lane.process, *lane.link_to);
   return name_of(lane.device,
                  lane.device.is_cpu() ? proto::Stream::COMPUTE : plan.streams(lane.stream).kind());
 }

@@ -78,7 +78,7 @@ double distance_from_session(std::uint64_t seed, bool ignores_waits) {
   for (std::size_t step = 0; step < steps.size(); ++step)
     worst = std::max(worst, distance(results[step], session.run(steps[step])));
   for (const std::string& name : session.variables())
-    worst = std::max(worst, distance(simulation.resources.read(name), session.get(name)));
+    worst = std::max(worst, distance(simulation.resources.variable(name).read(), session.get(name)));
   return worst;
 }
 
@@ -151,7 +151,7 @@ TEST_CASE("inference packs a weight once and again only after it was set") {
 
   CHECK(support::numbers(simulation.run(steps).back().at("y")) == support::Numbers(64, 2016));
   CHECK(simulation.launches_of("pack_weights").size() == 1);
-  simulation.resources.write("w", support::tensor_of({64, 64}, support::Numbers(4096, 2)));
+  simulation.resources.variable("w").write(support::tensor_of({64, 64}, support::Numbers(4096, 2)));
   CHECK(support::numbers(simulation.run(steps).front().at("y")) == support::Numbers(64, 4032));
   CHECK(simulation.launches_of("pack_weights").size() == 2);
   CHECK(simulation.backend().allocated == plan.memory_bytes());
