@@ -15,13 +15,13 @@ from pathlib import Path
 
 from machine import choose_cpus, cpu_model, processor_ticks
 from report import Round, summarize
-from suites import CALIBRATOR, GROUPS, SUITES, Contender, Kind, Metric, Suite
+from suites import CALIBRATOR, GFLOPS, GROUPS, PEAK, SUITES, Contender, Kind, Metric, Suite
 from taskflow_install import PREFIX_VARIABLE, provide_taskflow
 from torch_install import installed_python
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "build" / "release" / "bin"
-BUILT_KINDS = (Kind.BUILT, Kind.TASKFLOW)
+BUILT_KINDS = (Kind.BUILT, Kind.LAUNCHED, Kind.TASKFLOW)
 NAMES = ", ".join([*SUITES, *GROUPS])
 RUN_LIMIT_SECONDS = 900
 
@@ -60,7 +60,9 @@ class Setup:
     def command_for(self, contender: Contender) -> list[str]:
         arguments = shlex.split(contender.arguments.format(steps_per_us=self.steps_per_us))
         if contender.kind in BUILT_KINDS:
-            return [str(PROGRAMS / contender.program), *arguments]
+            launcher = [str(PROGRAMS / "weir"), "launch", "-n", "2", "--"]
+            command = [str(PROGRAMS / contender.program), *arguments]
+            return launcher + command if contender.kind is Kind.LAUNCHED else command
         python = self.torch_python if contender.kind is Kind.TORCH else sys.executable
         return [python, str(ROOT / "bench" / contender.program), *arguments]
 
@@ -73,6 +75,7 @@ def prepare(suites: list[Suite], torch_python: str) -> Setup:
         setup.torch_python = torch_python or str(installed_python(ROOT / "build" / "torch"))
         print(f"PyTorch: {torch_version(setup.torch_python)}", flush=True)
     programs = {helper for suite in suites for helper in suite.helpers}
+    programs.update(PEAK.program for suite in suites if suite.gflop)
     programs.update(each.program for each in contenders if each.kind in BUILT_KINDS and setup.can_run(each))
     subprocess.run([str(ROOT / "scripts" / "build"), *sorted(programs)], stdout=sys.stderr, check=True)
     if CALIBRATOR in programs:
@@ -102,6 +105,8 @@ def run_round(suite: Suite, number: int, cpus: list[int], setup: Setup) -> Round
     contenders = list(filter(setup.can_run, suite.contenders))
     first = number % len(contenders)
     results: Round = {}
+    if suite.gflop:
+        results[PEAK] = measure(setup.command_for(PEAK), cpus, (GFLOPS,))
     for contender in contenders[first:] + contenders[:first]:
         values = results[contender] = measure(setup.command_for(contender), cpus, suite.metrics)
         figures = ", ".join(

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from suites import Contender, Metric, Suite, Target
+from suites import GFLOPS, PEAK, STEP_TIME, Contender, Metric, Suite, Target
 
 Round = dict[Contender, dict[Metric, float]]
 
@@ -31,6 +31,11 @@ def contender_row(suite: Suite, contender: Contender, rounds: Sequence[Round]) -
         time = suite.metrics[0]
         shares = [100 * results[suite.ideal][time] / results[contender][time] for results in rounds]
         cells.append(median_and_range(shares, 1))
+    if suite.gflop:
+        shares = [
+            1e5 * suite.gflop / results[contender][STEP_TIME] / results[PEAK][GFLOPS] for results in rounds
+        ]
+        cells.append(median_and_range(shares, 1))
     return [contender.name, *cells]
 
 
@@ -52,6 +57,9 @@ def summarize(suite: Suite, rounds: Sequence[Round]) -> str:
     measured = [["Program", *(metric.heading for metric in suite.metrics)]]
     if suite.ideal:
         measured[0].append("% of ideal")
+    if suite.gflop:
+        peak = median_and_range([results[PEAK][GFLOPS] for results in rounds], 0)
+        measured[0].append(f"% of {peak} GFLOP/s")
     measured += (contender_row(suite, contender, rounds) for contender in suite.contenders)
     judged = [["Target", "found", "wanted", ""]]
     judged += (target_row(target, rounds) for target in suite.targets)

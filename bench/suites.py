@@ -7,6 +7,7 @@ from typing import Literal
 
 class Kind(Enum):
     BUILT = "a CMake target, run from build/release/bin"
+    LAUNCHED = "such a target, run as two processes by weir launch"
     TORCH = "a script in bench/, run by a Python that has PyTorch"
     TASKFLOW = "a CMake target that exists only where Taskflow's headers do"
     SCRIPT = "a script in bench/, run by this Python"
@@ -56,6 +57,9 @@ class Suite:
     ideal: Contender | None = None  # Each contender's first metric is also shown as a share of this one's.
     note: str = ""
     helpers: tuple[str, ...] = ()  # CMake targets that it needs besides the contenders.
+    gflop: float = (
+        0  # Of a step's products, by their definition. The time is then shown against the peak too.
+    )
 
 
 STEP_TIME = Metric("ms_per_step", "ms a step", decimals=2)
@@ -65,6 +69,14 @@ SECONDS = Metric("seconds", "seconds", decimals=3)
 OUTPUT_SIZE = Metric("output_kib", "KiB of output", decimals=0)
 
 CALIBRATOR = "bench-calibrate"
+
+GFLOPS = Metric("gflops", "GFLOP/s", decimals=0)
+PEAK = Contender("the cores' peak", Kind.BUILT, "bench-peak", "")
+# Training costs three times the forward products, less the first layer's input gradient where it has none.
+MLP_GFLOP = 2e-9 * 256 * (2 * 784 * 512 + 3 * (2 * 512 * 512 + 512 * 10))
+GPT_GFLOP = 6e-9 * 16 * 128 * (4 * (12 * 256 * 256 + 128 * 256) + 256 * 256)  # Causal attention is half.
+RESNET_GFLOP = 2 * 4.089  # For an image, as torchvision gives it.
+
 PIPELINE_SHAPES = {
     "chain": "a chain of 16 serial stages",
     "fork-join": "a source, two branches of 6 serial stages, a join and a sink",
@@ -92,6 +104,7 @@ def mlp_suite() -> Suite:
             Target("speed against PyTorch threads", STEP_TIME, threads, (weir,), "at least", 1.0),
             Target("memory against PyTorch pipeline", PEAK_MEMORY, weir, (pipeline,), "under", 0.25),
         ),
+        gflop=MLP_GFLOP,
     )
 
 
@@ -106,8 +119,9 @@ def replicas_suite() -> Suite:
         contenders=(weir, *peers),
         targets=(
             Target("speed against PyTorch ddp", STEP_TIME, ddp, (weir,), "at least", 2.0),
-            Target("time against PyTorch's best mode", STEP_TIME, weir, peers, "at most", 1.0),
+            Target("time against PyTorch's best mode", STEP_TIME, weir, peers, "at most", 0.833),
         ),
+        gflop=MLP_GFLOP,
     )
 
 
@@ -125,9 +139,29 @@ def gpt_suite() -> Suite:
         contenders=(weir, *peers),
         targets=(
             Target("speed against PyTorch pipeline", STEP_TIME, pipeline, (weir,), "at least", 1.25),
-            Target("time against PyTorch's best mode", STEP_TIME, weir, peers, "at most", 1.0),
+            Target("time against PyTorch's best mode", STEP_TIME, weir, peers, "at most", 0.909),
             Target("memory against PyTorch pipeline", PEAK_MEMORY, weir, (pipeline,), "under", 0.333),
         ),
+        gflop=GPT_GFLOP,
+    )
+
+
+def processes_suite() -> Suite:
+    flags = "--synthetic --stages 2 --steps 18 --json"
+    one = Contender("weir, one process", Kind.BUILT, "weir-gpt", flags)
+    two = Contender("weir, two processes", Kind.LAUNCHED, "weir-gpt", flags)
+    pipeline = Contender("PyTorch pipeline", Kind.TORCH, "torch_peer.py", "gpt --mode pipeline")
+    return Suite(
+        title="training the same transformer with a process for each of two stages",
+        cores=2,
+        metrics=(STEP_TIME,),
+        contenders=(two, one, pipeline),
+        targets=(
+            Target("time against one process", STEP_TIME, two, (one,), "at most", 1.1),
+            Target("speed against PyTorch pipeline", STEP_TIME, pipeline, (two,), "at least", 1.15),
+        ),
+        helpers=("weir-tool",),
+        gflop=GPT_GFLOP,
     )
 
 
@@ -151,7 +185,7 @@ def schedules_suite() -> Suite:
     )
 
 
-def resnet_suite(workload: str, title: str, arguments: str) -> Suite:
+def resnet_suite(workload: str, title: str, arguments: str, gflop: float) -> Suite:
     weir = Contender("weir", Kind.BUILT, "weir-resnet", f"{arguments} --synthetic --json")
     peers = tuple(
         Contender(f"PyTorch {mode}", Kind.TORCH, "torch_peer.py", f"{workload} --mode {mode}")
@@ -162,8 +196,9 @@ def resnet_suite(workload: str, title: str, arguments: str) -> Suite:
         cores=2,
         metrics=(STEP_TIME, PEAK_MEMORY),
         contenders=(weir, *peers),
-        targets=(Target("time against PyTorch's best mode", STEP_TIME, weir, peers, "at most", 0.833),),
-        note="A time of 0.833 is 1.2 times as many images a second.",
+        targets=(Target("time against PyTorch's best mode", STEP_TIME, weir, peers, "at most", 0.769),),
+        note="A time of 0.769 is 1.3 times the speed. Winograd's method saves weir some of the products.",
+        gflop=gflop,
     )
 
 
@@ -181,7 +216,7 @@ def pipeline_suite(shape: str, microseconds: int) -> Suite:
     targets = {
         0: (
             Target("speed against the flow graph", FIRING_TIME, flow_graph, (weir,), "at least", 2.0),
-            Target("time against the best peer", FIRING_TIME, weir, peers, "at most", 1.0),
+            Target("time against the best peer", FIRING_TIME, weir, peers, "at most", 0.667),
         ),
         1: (Target("share of ideal", FIRING_TIME, ideal, (weir,), "at least", 0.9),),
     }
@@ -333,9 +368,17 @@ SUITES = {
     "mlp": mlp_suite(),
     "replicas": replicas_suite(),
     "gpt": gpt_suite(),
+    "processes": processes_suite(),
     "schedules": schedules_suite(),
-    "resnet50-infer": resnet_suite("resnet50-infer", "ResNet-50 on single images", "classify --steps 33"),
-    "resnet50-train": resnet_suite("resnet50-train", "training ResNet-50 on batches of 8", "train --steps 8"),
+    "resnet50-infer": resnet_suite(
+        "resnet50-infer", "ResNet-50 on single images", "classify --steps 33", RESNET_GFLOP
+    ),
+    "resnet50-train": resnet_suite(
+        "resnet50-train",
+        "training ResNet-50 on batches of 8",
+        "train --steps 8",
+        8 * (3 * RESNET_GFLOP - 0.236),
+    ),
     **PIPELINE_SUITES,
     "gzip": gzip_suite(),
     "checkpoint": checkpoint_suite(),
