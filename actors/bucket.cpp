@@ -73,7 +73,8 @@ class ParcelPacker final : public ExchangeWork {
       const Box box = intersection(shard, exchange.conversion->to().box(exchange.whole, target_));
       if (box.is_empty()) continue;
       const Block from = block_in(exchange.sources[piece.source], shard, box, exchange.dtype);
-      parties[0].stream->sum({exchange.dtype, box.size, {slots.back()[0] + piece.offset, box.size}, {&from, 1}});
+      parties[0].stream->sum(
+          {exchange.dtype, box.size, {slots.back()[0] + piece.offset, box.size}, {&from, 1}});
     }
   }
 
@@ -87,6 +88,8 @@ std::unique_ptr<Work> make_bucket(const Work::Setting& setting, Communicator* ga
   return std::make_unique<ConversionBucket>(setting, gang);
 }
 
-std::unique_ptr<Work> make_pack(const Work::Setting& setting) { return std::make_unique<ParcelPacker>(setting); }
+std::unique_ptr<Work> make_pack(const Work::Setting& setting) {
+  return std::make_unique<ParcelPacker>(setting);
+}
 
 }  // namespace weir::detail

@@ -126,12 +126,13 @@ Engine::Engine(const std::vector<Plan>& plans, Resources& resources, const Sessi
 }
 
 void Engine::join(const ClusterOptions& options) {
-  log_(fmt::format("joining as rank {} of {}, at {} port {}", options.rank, options.processes, options.address,
-                   options.port));
+  log_(fmt::format("joining as rank {} of {}, at {} port {}", options.rank, options.processes,
+                   options.address, options.port));
   resources_.set_links(&links_.emplace(options));
   expect_same_plans(*links_, plans_, options);
-  agenda_.emplace(*links_, cause_, [this](const std::exception_ptr& cause) { runtime_->stop(cause); },
-                  options.compare_feeds);
+  agenda_.emplace(
+      *links_, cause_, [this](const std::exception_ptr& cause) { runtime_->stop(cause); },
+      options.compare_feeds);
 }
 
 void Engine::build(const SessionOptions& options) {
@@ -152,7 +153,8 @@ void Engine::watch(const SessionOptions& options) {
   networks.reserve(jobs_.size());
   for (const std::unique_ptr<Job>& job : jobs_) networks.push_back({&job->steps, &job->flows});
   monitor_.emplace(networks, Monitor::Setting{available_cores(), resources_.memory_bytes(), log_,
-                                              options.watchdog.timeout.count() > 0, trace::steady_time, resources_.sites()});
+                                              options.watchdog.timeout.count() > 0, trace::steady_time,
+                                              resources_.sites()});
   // Whoever asks for a watchdog, or sets WEIR_TRACE, has no other way to hear from them.
   const trace::Recorder::Log warn = logger(options, /*prints=*/true);
 
@@ -204,8 +206,9 @@ void Engine::shut_down() {
     stop("the session was destroyed");
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] {
-      return is_settled_ &&
-             std::ranges::all_of(jobs_, [](const std::unique_ptr<Job>& job) { return job->stage_actors == 0; });
+      return is_settled_ && std::ranges::all_of(jobs_, [](const std::unique_ptr<Job>& job) {
+               return job->stage_actors == 0;
+             });
     });
   }
   // These may all use the runtime.
@@ -367,7 +370,8 @@ std::pair<std::future<Tensors>, std::int64_t> Engine::submit(Job& next, const Te
   const Tensors& feeds = has_positions ? inputs : given;
   const std::int64_t rows = next.steps.check(feeds);
   const Nanoseconds called = next.steps.program().submit_called();
-  const Agenda::Turn turn = take_turn(agenda_ ? Call{.subject = next.steps.plan().name(), .tensors = given} : Call{});
+  const Agenda::Turn turn =
+      take_turn(agenda_ ? Call{.subject = next.steps.plan().name(), .tensors = given} : Call{});
   const std::lock_guard call(calls_);
   // Between steps every register is at rest, so jobs that take turns need nothing else to share variables.
   if (current_ != &next) drain();
@@ -410,7 +414,8 @@ Tensor Engine::get(std::string_view variable) {
 
 void Engine::set(std::string_view variable, const Tensor& value) {
   resources_.expect_fit(variable, value);
-  const Agenda::Turn turn = take_turn({.kind = Call::Kind::set, .subject = std::string(variable), .tensors = {{"", value}}});
+  const Agenda::Turn turn =
+      take_turn({.kind = Call::Kind::set, .subject = std::string(variable), .tensors = {{"", value}}});
   const std::lock_guard call(calls_);
   drain();
   stopping_on_failure([&] { resources_.variable(variable).write(value); });

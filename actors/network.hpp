@@ -20,11 +20,11 @@ struct Wait {
 /// What runs a task.
 struct Home {
   enum class Kind : std::uint8_t {
-    device,   ///< The thread of this name, which is a device's or one of its streams'.
-    pool,     ///< Any thread of the pool.
-    thread,   ///< A thread of its own.
-    program,  ///< The user's threads, as they push or pull.
-    link,     ///< The thread of this name, which sends to another process.
+    device,     ///< The thread of this name, which is a device's or one of its streams'.
+    pool,       ///< Any thread of the pool.
+    thread,     ///< A thread of its own.
+    program,    ///< The user's threads, as they push or pull.
+    link,       ///< The thread of this name, which sends to another process.
     elsewhere,  ///< Another process. Here it never fires.
   };
 

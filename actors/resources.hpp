@@ -40,7 +40,8 @@ class Resources {
   void expect_fit(std::string_view name, const Tensor& value);
 
  private:
-  void declare(const proto::Plan& plan, const Deployment& deployment, std::map<std::string, Attributes>& initializers);
+  void declare(const proto::Plan& plan, const Deployment& deployment,
+               std::map<std::string, Attributes>& initializers);
   void expect_room(const std::vector<Plan>& plans, std::int64_t extra_bytes);
 
   Devices devices_;

@@ -74,7 +74,8 @@ StepNetwork::StepNetwork(Plan plan, Resources& resources, Listener& listener, On
   state_->sources.emplace(plan_.message(), state_->deployment, state_->rings, resources);
   for (std::size_t task = 0; task < state_->deployment.actors.size(); ++task) add_task(task);
   state_->steps.resize(plan_.message().window());
-  if (Links* links = resources.links()) state_->ends.emplace(*links, std::bind_front(&StepNetwork::end_step, this));
+  if (Links* links = resources.links())
+    state_->ends.emplace(*links, std::bind_front(&StepNetwork::end_step, this));
 }
 
 StepNetwork::~StepNetwork() = default;
@@ -105,7 +106,8 @@ std::byte* StepNetwork::memory_of(const Deployment::Ring& ring) {
   const int here = resources_.sites().rank();
   if (!ring.is_in(here)) return nullptr;
   if (ring.kind == Deployment::Ring::Kind::planned) {
-    if (reg.kind() == proto::Register::VARIABLE) return resources_.copy_behind(plan, ring, here).shards[ring.rank].get();
+    if (reg.kind() == proto::Register::VARIABLE)
+      return resources_.copy_behind(plan, ring, here).shards[ring.rank].get();
     if (std::byte* arena = state_->lanes[ring.lane].arena.get()) return arena + reg.offset();
   }
   const std::int64_t bytes = state_->deployment.extra_bytes(plan, ring, here);
@@ -132,25 +134,29 @@ void StepNetwork::add_rings() {
   }
   for (std::size_t index = 0; const Deployment::Ring& place : deployment.rings) {
     const proto::Register::Kind kind = plan_.message().registers(place.reg).kind();
-    const bool is_variable = kind == proto::Register::VARIABLE && place.kind == Deployment::Ring::Kind::planned;
+    const bool is_variable =
+        kind == proto::Register::VARIABLE && place.kind == Deployment::Ring::Kind::planned;
     std::byte* const base = memory_of(place);
     const TensorRing::Memory memory{
         .depth = static_cast<std::size_t>(place.depth),
         .initial_tokens = static_cast<std::size_t>(place.initial_tokens),
         .base = base,
-        .stride = static_cast<std::size_t>(base == nullptr || is_variable || place.is_constant ? 0 : place.slot_bytes),
+        .stride = static_cast<std::size_t>(
+            base == nullptr || is_variable || place.is_constant ? 0 : place.slot_bytes),
         .is_fed = (kind == proto::Register::FEED && place.is_supplied) || senders.contains(index)};
     state_->rings.emplace_back(memory, producers[index], std::move(consumers[index]), resources_.devices());
     ++index;
   }
   for (const auto& [ring, sender] : senders)
-    state_->mirrors.try_emplace(ring, *resources_.links(), deployment.rings[ring], sender, state_->rings[ring], listener_);
+    state_->mirrors.try_emplace(ring, *resources_.links(), deployment.rings[ring], sender,
+                                state_->rings[ring], listener_);
   state_->consumers_connected.resize(deployment.rings.size());
 }
 
 void StepNetwork::add_task(std::size_t index) {
   const Deployment::Actor& place = state_->deployment.actors[index];
-  Task& task = *state_->tasks.emplace_back(new Task{.place = place, .message = plan_.message().tasks(place.task)});
+  Task& task =
+      *state_->tasks.emplace_back(new Task{.place = place, .message = plan_.message().tasks(place.task)});
   if (!is_here(place)) return;
   state_->own_tasks.push_back(index);
   const Party& home = state_->lanes[place.lanes[0]].party;
@@ -185,8 +191,9 @@ void StepNetwork::connect_ports(Task& task) {
     const auto mirror = state_->mirrors.find(port.ring);
     return Port{.ring = &state_->rings[port.ring],
                 .number = static_cast<int>(port.ring),
-                .slot = port.number ? &task.slots[first + *port.number][state_->deployment.rings[port.ring].rank]
-                                    : &own_slots.emplace_back(),
+                .slot = port.number
+                            ? &task.slots[first + *port.number][state_->deployment.rings[port.ring].rank]
+                            : &own_slots.emplace_back(),
                 .phases = port.phases,
                 .mirror = mirror == state_->mirrors.end() ? nullptr : &mirror->second};
   };
@@ -205,7 +212,8 @@ std::unique_ptr<Work> StepNetwork::work_for(const Task& task, const Work::Settin
     case Part::gang: return make_bucket(setting, &communicator_of(task.message.stream()));
     case Part::shard: break;
   }
-  return is_exchange(plan_.message(), task.message) ? make_bucket(setting, nullptr) : make_kernel_list(setting);
+  return is_exchange(plan_.message(), task.message) ? make_bucket(setting, nullptr)
+                                                    : make_kernel_list(setting);
 }
 
 Communicator& StepNetwork::communicator_of(int stream) {

@@ -18,8 +18,8 @@ namespace weir::detail {
 class StepSources;
 
 /// A plan's tasks on tensors, as its `Deployment` numbers them, which run a step for each set of feeds and
-/// never finish. Those of other processes only keep their numbers. One thread at a time may begin steps, while
-/// others drive the tasks.
+/// never finish. Those of other processes only keep their numbers. One thread at a time may begin steps,
+/// while others drive the tasks.
 class StepNetwork final : public Network {
  public:
   /// Is called when no task, in any process, will touch a step or its feeds again.

@@ -97,7 +97,8 @@ std::vector<PastVersions> StepSources::past_versions() const {
       memory.reserve(states.size());
       for (const auto& [rank, state] : states) {
         const TensorRing* ring = state->ring;
-        memory.push_back(ring ? ring->own_memory((ring->counts.write_slot() + depth - age) % depth) : nullptr);
+        memory.push_back(ring ? ring->own_memory((ring->counts.write_slot() + depth - age) % depth)
+                              : nullptr);
       }
       past.versions.emplace_back(devices_, type.dtype, type.largest(), distribution_of(plan_, message),
                                  memory);
@@ -108,8 +109,7 @@ std::vector<PastVersions> StepSources::past_versions() const {
 
 void StepSources::note_filled(const Variable& variable) {
   for (State& state : states_) {
-    if (is_history(state) && state.variable == &variable)
-      state.seen = variable.resets();
+    if (is_history(state) && state.variable == &variable) state.seen = variable.resets();
   }
 }
 

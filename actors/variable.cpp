@@ -39,8 +39,8 @@ void Variable::initialize(const Attributes& initializer) {
   }
   // It is drawn whole, so that every layout starts from the same numbers, and in place where there is one.
   const auto& [place, first] = *copies_.begin();
-  const bool is_in_place =
-      first.shards[0] && is_on_cpu(place.distribution.placement) && !place.distribution.has(Layout::Kind::split);
+  const bool is_in_place = first.shards[0] && is_on_cpu(place.distribution.placement) &&
+                           !place.distribution.has(Layout::Kind::split);
   const Tensor value = is_in_place ? Tensor::wrap(first.shards[0].get(), type_.largest(), type_.dtype)
                                    : Tensor(type_.largest(), type_.dtype);
   KernelSpec spec = initializer_spec(initializer, type_);
@@ -80,7 +80,8 @@ Tensor Variable::read() const {
   if (membership_.links == nullptr) {
     array.read(0, value.bytes());
   } else {
-    for (const std::string& shards : membership_.links->gather(array.pack())) array.unpack(shards, value.bytes());
+    for (const std::string& shards : membership_.links->gather(array.pack()))
+      array.unpack(shards, value.bytes());
   }
   return value;
 }

@@ -30,10 +30,12 @@ class Variable {
     bool is_pinned = false;
   };
 
-  Variable(Type type, Devices& devices, const Membership& membership) : type_(std::move(type)), devices_(devices), membership_(membership) {}
+  Variable(Type type, Devices& devices, const Membership& membership)
+      : type_(std::move(type)), devices_(devices), membership_(membership) {}
 
   const Type& type() const { return type_; }
-  /// Adds one if there is none. The lone CPU devices of a process share theirs, and it is `process` that has it.
+  /// Adds one if there is none. The lone CPU devices of a process share theirs, and it is `process` that has
+  /// it.
   Copy& copy(const Distribution& distribution, int process);
   void count_memory(std::map<Device, std::int64_t>& bytes) const;
 

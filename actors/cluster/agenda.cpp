@@ -42,7 +42,9 @@ std::string describe_call(const Call& call) {
 
 std::uint64_t digest_of(const Tensors& tensors, bool with_elements) {
   std::uint64_t digest = 0;
-  const auto mix = [&](const auto& bytes) { digest = XXH3_64bits_withSeed(bytes.data(), bytes.size(), digest); };
+  const auto mix = [&](const auto& bytes) {
+    digest = XXH3_64bits_withSeed(bytes.data(), bytes.size(), digest);
+  };
   for (const auto& [name, tensor] : tensors) {
     mix(name);
     mix(to_string(tensor.shape()));
@@ -63,7 +65,8 @@ Agenda::Agenda(Links& links, const FirstCause& cause, Stop stop, bool compares_f
 Agenda::~Agenda() = default;
 
 void Agenda::serve(std::function<void(const Call&)> perform) {
-  if (links_.rank() > 0) deputy_ = std::jthread([this, perform = std::move(perform)] { act_as_deputy(perform); });
+  if (links_.rank() > 0)
+    deputy_ = std::jthread([this, perform = std::move(perform)] { act_as_deputy(perform); });
 }
 
 void Agenda::act_as_deputy(const std::function<void(const Call&)>& perform) {
@@ -72,7 +75,8 @@ void Agenda::act_as_deputy(const std::function<void(const Call&)>& perform) {
   std::unique_lock lock(mutex_);
   deputy_id_ = std::this_thread::get_id();
   for (;;) {
-    changed_.wait(lock, [this] { return cause_.exists() || (!announced_.empty() && announced_[0].is_forwarded); });
+    changed_.wait(lock,
+                  [this] { return cause_.exists() || (!announced_.empty() && announced_[0].is_forwarded); });
     if (cause_.exists()) break;
     const Call call = std::move(announced_[0].call);
     lock.unlock();
@@ -104,8 +108,8 @@ Agenda::Turn Agenda::take_turn(const Call& call) {
   if (const std::lock_guard lock(mutex_); deputy_id_ == std::this_thread::get_id()) return {nullptr, nullptr};
   const bool is_alone = is_made_alone();
   if (is_alone && links_.rank() > 0)
-    fail("a stage in rank {} called {}, but only stages in rank 0 can; leave the stage unplaced", links_.rank(),
-         describe_call(call));
+    fail("a stage in rank {} called {}, but only stages in rank 0 can; leave the stage unplaced",
+         links_.rank(), describe_call(call));
   if (is_alone && (call.kind == Call::Kind::load || call.kind == Call::Kind::run_to_end))
     fail("{} must be called by every process, and so not by a stage or within lead", describe_call(call));
   return links_.rank() == 0 ? announce(call, is_alone) : follow(call);
@@ -133,7 +137,8 @@ Agenda::Turn Agenda::follow(const Call& call) {
   std::unique_lock own_turn(turns_);
   count_call(call);
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return cause_.exists() || (!announced_.empty() && !announced_[0].is_forwarded); });
+  changed_.wait(lock,
+                [this] { return cause_.exists() || (!announced_.empty() && !announced_[0].is_forwarded); });
   throw_if_stopped();
 
   const Announcement& first = announced_[0];
@@ -146,7 +151,8 @@ Agenda::Turn Agenda::follow(const Call& call) {
         calls_, describe_call(first.call), describe_call(call), links_.rank());
   } else if (first.digest != digest) {
     difference = fmt::format(
-        "call {} of the session, {}, has other tensors in rank {} than in rank 0; every process must give the "
+        "call {} of the session, {}, has other tensors in rank {} than in rank 0; every process must give "
+        "the "
         "same ones, so seed whatever is random",
         calls_, describe_call(call), links_.rank());
   }

@@ -29,8 +29,8 @@ struct Call {
 };
 
 /// Puts the calls of all the processes in one order, which is rank 0's. It announces each call. In another
-/// process the program's next call waits for that, and must be the same. A call that only rank 0 makes, from a
-/// stage or within `lead`, is announced with its tensors, and a deputy thread makes it in the others.
+/// process the program's next call waits for that, and must be the same. A call that only rank 0 makes, from
+/// a stage or within `lead`, is announced with its tensors, and a deputy thread makes it in the others.
 class Agenda final : Links::Receiver {
  public:
   /// The next call waits until this is destroyed.
@@ -45,8 +45,8 @@ class Agenda final : Links::Receiver {
 
   /// Starts the deputy, which makes its calls through `perform`.
   void serve(std::function<void(const Call&)> perform);
-  /// Throws the session's cause if it stops, as it does when the processes' calls differ. Throws `Error` for a
-  /// call that cannot be made from this thread.
+  /// Throws the session's cause if it stops, as it does when the processes' calls differ. Throws `Error` for
+  /// a call that cannot be made from this thread.
   Turn take_turn(const Call& call);
   void lead(const std::function<void()>& calls);
   /// Returns when every process has called it, or the session stops. Until then the deputy goes on.

@@ -85,8 +85,9 @@ void expect_same_plans(Links& links, const std::vector<Plan>& plans, const Clust
   for (const Plan& plan : plans) setting += fmt::format("it has the job \"{}\"\n", printable(plan.name()));
   const std::vector<std::string> settings = links.gather(setting);
   if (const std::optional<std::size_t> rank = dissenter(settings)) {
-    fail<RunError>("the sessions of ranks 0 and {} differ; every process must give the same plans and options{}",
-                   *rank, first_difference(settings[0], settings[*rank], *rank));
+    fail<RunError>(
+        "the sessions of ranks 0 and {} differ; every process must give the same plans and options{}", *rank,
+        first_difference(settings[0], settings[*rank], *rank));
   }
 
   for (const Plan& plan : plans) {

@@ -16,7 +16,8 @@ namespace weir::detail {
 class Mirror final : Links::Receiver {
  public:
   /// Every process makes one, so that their channels agree. The arguments must outlive it.
-  Mirror(Links& links, const Deployment::Ring& place, int sender, TensorRing& ring, Network::Listener& listener);
+  Mirror(Links& links, const Deployment::Ring& place, int sender, TensorRing& ring,
+         Network::Listener& listener);
 
   /// What the send actor does.
   std::unique_ptr<Work> make_send();

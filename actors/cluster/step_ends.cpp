@@ -6,7 +6,10 @@
 namespace weir::detail {
 
 StepEnds::StepEnds(Links& links, OnFinished on_finished)
-    : links_(links), on_finished_(std::move(on_finished)), channel_(links.add(this)), finished_(links.size()) {}
+    : links_(links),
+      on_finished_(std::move(on_finished)),
+      channel_(links.add(this)),
+      finished_(links.size()) {}
 
 void StepEnds::finish_here(Tensors results, const Tensors& on_host) {
   const std::string word = to_wire(on_host);

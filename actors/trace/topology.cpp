@@ -129,7 +129,8 @@ class Surveyor {
           add_node(actor.name, host(Host::DEVICE, thread_name(*plan_, deployment.lanes[actor.lanes[0]])));
       node.set_kind(is_exchange(*plan_, task) || !actor.runs_kernels() ? Node::TASK : kind_of(task));
       node.set_firings_per_step(actor.firings);
-      node.set_is_ordered(plan_->streams(task.stream()).has_order() && !deployment.lanes[actor.lanes[0]].link_to);
+      node.set_is_ordered(plan_->streams(task.stream()).has_order() &&
+                          !deployment.lanes[actor.lanes[0]].link_to);
       for (const Deployment::Port& port : actor.inputs)
         connect(node.mutable_inputs(), first + port.ring, 1, port.phases);
       for (const Deployment::Port& port : actor.outputs)

@@ -52,8 +52,8 @@ class Crossings {
   void supply_locally(const Actor& actor) {
     for (const Port& port : actor.inputs) {
       Ring& ring = rings_[port.ring];
-      const bool is_on_host =
-          ring.reg == step_register || is_host(placement_of(plan_.streams(plan_.registers(ring.reg).stream())));
+      const bool is_on_host = ring.reg == step_register ||
+                              is_host(placement_of(plan_.streams(plan_.registers(ring.reg).stream())));
       if (ring.is_supplied && is_on_host && !ring.is_in(actor.process))
         ring.other_processes.push_back(actor.process);
     }

@@ -48,7 +48,8 @@ class Deployer {
 
   std::size_t lane_of(int stream, Device device) {
     const auto [entry, is_new] = lanes_.try_emplace({stream, device}, result_.lanes.size());
-    if (is_new) result_.lanes.push_back({.stream = stream, .device = device, .process = sites_.process_of(device)});
+    if (is_new)
+      result_.lanes.push_back({.stream = stream, .device = device, .process = sites_.process_of(device)});
     return entry->second;
   }
 
@@ -58,16 +59,17 @@ class Deployer {
     const int writer = wiring.producer ? plan_.tasks(wiring.producer->task).stream() : reg.stream();
     first_rings_.push_back(result_.rings.size());
     for (std::size_t rank = 0; rank < width(index); ++rank) {
-      result_.rings.push_back({.name = index == step_register ? reg.name() : named(reg.name(), reg.stream(), rank),
-                               .reg = index,
-                               .rank = rank,
-                               .lane = lane_of(reg.stream(), device(reg.stream(), rank)),
-                               .process = sites_.process_of(device(writer, rank)),
-                               .depth = reg.depth(),
-                               .initial_tokens = reg.initial_tokens(),
-                               .slot_bytes = reg.slot_bytes(),
-                               .is_constant = reg.kind() == proto::Register::CONSTANT,
-                               .is_supplied = !wiring.producer});
+      result_.rings.push_back(
+          {.name = index == step_register ? reg.name() : named(reg.name(), reg.stream(), rank),
+           .reg = index,
+           .rank = rank,
+           .lane = lane_of(reg.stream(), device(reg.stream(), rank)),
+           .process = sites_.process_of(device(writer, rank)),
+           .depth = reg.depth(),
+           .initial_tokens = reg.initial_tokens(),
+           .slot_bytes = reg.slot_bytes(),
+           .is_constant = reg.kind() == proto::Register::CONSTANT,
+           .is_supplied = !wiring.producer});
     }
   }
 
@@ -100,9 +102,12 @@ class Deployer {
   void add_shard(int index, std::size_t rank) {
     const proto::Task& task = plan_.tasks(index);
     const std::size_t lane = lane_of(task.stream(), device(task.stream(), rank));
-    Actor actor{
-        .name = named(task.name(), task.stream(), rank), .task = index, .rank = rank,
-        .process = result_.lanes[lane].process, .firings = task.firings(), .lanes = {lane}};
+    Actor actor{.name = named(task.name(), task.stream(), rank),
+                .task = index,
+                .rank = rank,
+                .process = result_.lanes[lane].process,
+                .firings = task.firings(),
+                .lanes = {lane}};
     const std::vector<std::set<std::size_t>> ranks = ranks_read(task, rank);
     for (int number = 0; const proto::Port& port : task.inputs()) {
       for (const std::size_t source : ranks[number])
@@ -134,8 +139,11 @@ class Deployer {
 
   void add_gang(int index) {
     const proto::Task& task = plan_.tasks(index);
-    Actor actor{.name = task.name(), .part = Actor::Part::gang, .task = index,
- .process = sites_.process_of(device(task.stream(), 0)), .firings = task.firings()};
+    Actor actor{.name = task.name(),
+                .part = Actor::Part::gang,
+                .task = index,
+                .process = sites_.process_of(device(task.stream(), 0)),
+                .firings = task.firings()};
     const auto connect = [&](const Repeated<proto::Port>& ports, std::vector<Deployment::Port>& ends) {
       for (int number = 0; const proto::Port& port : ports) {
         const int stream = port.reg() == step_register ? task.stream() : plan_.registers(port.reg()).stream();

@@ -12,8 +12,8 @@
 namespace weir::detail {
 
 /// A plan's streams, registers and tasks, as each device of their meshes has them, and what joins the
-/// processes. It is the same in every process. For a plan without meshes, in one process, rings and actors are
-/// numbered as the registers and tasks are.
+/// processes. It is the same in every process. For a plan without meshes, in one process, rings and actors
+/// are numbered as the registers and tasks are.
 ///
 /// The proof takes a task's devices to fire as one. Each actor here needs no more than that firing does, and
 /// a fence needs only what has just happened, so whatever was proved holds for them too. A pack or a send
@@ -106,7 +106,8 @@ struct Deployment {
   std::vector<Actor> actors;
 };
 
-/// The thread that runs a lane's actors: one for a CPU device or a link, and one for each kind of stream on a GPU.
+/// The thread that runs a lane's actors: one for a CPU device or a link, and one for each kind of stream on a
+/// GPU.
 std::string thread_name(const proto::Plan& plan, const Deployment::Lane& lane);
 
 }  // namespace weir::detail

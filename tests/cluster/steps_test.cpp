@@ -41,7 +41,8 @@ Outcome outcome_of(const weir::Plan& plan, const Model& model, const ClusterOpti
 template <class Model>
 std::vector<Outcome> outcomes_on(int processes, const weir::Plan& plan, const Model& model) {
   std::vector<Outcome> outcomes(processes);
-  on_ranks(processes, [&](const ClusterOptions& cluster) { outcomes[cluster.rank] = outcome_of(plan, model, cluster); });
+  on_ranks(processes,
+           [&](const ClusterOptions& cluster) { outcomes[cluster.rank] = outcome_of(plan, model, cluster); });
   return outcomes;
 }
 
@@ -75,7 +76,8 @@ void check_random_jobs(weir::DType dtype, std::uint64_t count, double tolerance,
 }
 
 // What each rank's function throws.
-std::vector<std::string> failures_on(int processes, const std::function<void(const ClusterOptions&)>& program) {
+std::vector<std::string> failures_on(int processes,
+                                     const std::function<void(const ClusterOptions&)>& program) {
   std::vector<std::string> messages(processes);
   on_ranks(processes, [&](const ClusterOptions& cluster) {
     try {
@@ -95,10 +97,12 @@ weir::Plan relay(const std::function<void()>& on_first, const std::function<void
   weir::Value x = job.input("x", {64});
   for (int device = 0; const auto& hook : {on_first, on_second}) {
     job.on(cpu(device++));
-    x = weir::map("hook", x, [hook](const weir::Tensor& in, weir::Tensor& out) {
-      hook();
-      std::ranges::copy(in.bytes(), out.bytes().begin());
-    }, {.by_rows = true});
+    x = weir::map("hook", x,
+                  [hook](const weir::Tensor& in, weir::Tensor& out) {
+                    hook();
+                    std::ranges::copy(in.bytes(), out.bytes().begin());
+                  },
+                  {.by_rows = true});
   }
   job.output("y", x);
   return weir::compile(job, {.micro_batches = 64, .buffers = weir::Buffers::smallest});
@@ -120,11 +124,12 @@ TEST_CASE("every schedule gives the bits of one process on two and on four") {
   const support::Tower tower;
   for (const std::string& schedule : weir::Schedule::names()) {
     CAPTURE(schedule);
-    const weir::Plan plan =
-        weir::compile(tower.job(), {.micro_batches = 4, .schedule = schedule, .stages = support::first_cpus(4)});
+    const weir::Plan plan = weir::compile(
+        tower.job(), {.micro_batches = 4, .schedule = schedule, .stages = support::first_cpus(4)});
     const Outcome alone = outcome_of(plan, tower, {.processes = 1});
     for (const int processes : {2, 4}) {
-      for (const Outcome& outcome : outcomes_on(processes, plan, tower)) CHECK(distance_between(outcome, alone) == 0);
+      for (const Outcome& outcome : outcomes_on(processes, plan, tower))
+        CHECK(distance_between(outcome, alone) == 0);
     }
   }
 }
@@ -136,7 +141,8 @@ TEST_CASE("a process without a device still gets the results") {
 }
 
 TEST_CASE("jobs in other layouts share variables across processes and see what is set") {
-  const auto scorer = [](const std::string& name, const weir::Placement& first, const weir::Placement& second) {
+  const auto scorer = [](const std::string& name, const weir::Placement& first,
+                         const weir::Placement& second) {
     weir::Job job(name);
     job.on(first);
     const weir::Value hidden = weir::relu(weir::dense("hidden", job.input("x", {12, 10}), 16));
@@ -144,13 +150,15 @@ TEST_CASE("jobs in other layouts share variables across processes and see what i
     job.output("logits", weir::dense("head", hidden, 3));
     return weir::compile(job, {.micro_batches = 2});
   };
-  const std::vector plans{two_stage_mlp(), scorer("swapped", cpu(1), cpu(0)), scorer("wide", cpu({0, 1}), cpu({0, 1}))};
+  const std::vector plans{two_stage_mlp(), scorer("swapped", cpu(1), cpu(0)),
+                          scorer("wide", cpu({0, 1}), cpu({0, 1}))};
   const auto program = [&](const ClusterOptions& cluster) {
     Session session(plans, {.cluster = cluster});
     Outcome outcome;
     for (int round = 0; round < 3; ++round) {
       const Tensors rows{{"x", small_batch(9).at("x")}};
-      for (const char* job : {"swapped", "swapped", "wide", "wide"}) outcome.results.push_back(session.run(job, rows));
+      for (const char* job : {"swapped", "swapped", "wide", "wide"})
+        outcome.results.push_back(session.run(job, rows));
       outcome.results.push_back(session.run("mlp", small_batch(round)));
       if (round == 1) session.set("head.weight", support::counting({3, 16}, -20));
     }
@@ -165,7 +173,8 @@ TEST_CASE("a process holds its own shards and only the boxes that it needs of th
   constexpr std::size_t weight_bytes = std::size_t{512} * 512 * 4;
   weir::Job job("replicas");
   job.on(cpu({0, 1, 2, 3}));
-  job.minimize(weir::mean(weir::square(weir::dense("layer", job.input("x", {4, 512}), 512))), weir::Sgd{.rate = 0.1});
+  job.minimize(weir::mean(weir::square(weir::dense("layer", job.input("x", {4, 512}), 512))),
+               weir::Sgd{.rate = 0.1});
   const weir::Plan plan = weir::compile(job, {.threads = 1});
   on_ranks(4, [&](const ClusterOptions& cluster) {
     const Session session(plan, {.cluster = cluster});
@@ -204,13 +213,14 @@ TEST_CASE("an exception in one process reaches the others with its text") {
 
 TEST_CASE("processes whose plans differ refuse to start and say what differs") {
   const auto refusals = [](const std::function<std::vector<weir::Plan>(int rank)>& plans) {
-    const std::vector<std::string> messages =
-        failures_on(2, [&](const ClusterOptions& cluster) { Session(plans(cluster.rank), {.cluster = cluster}); });
+    const std::vector<std::string> messages = failures_on(
+        2, [&](const ClusterOptions& cluster) { Session(plans(cluster.rank), {.cluster = cluster}); });
     CHECK(messages[1].c_str() == Contains(messages[0].substr(messages[0].size() / 2).c_str()));
     return messages[0];
   };
-  const std::string pieces =
-      refusals([](int rank) { return std::vector{weir::compile(small_mlp(cpu(0), cpu(1)), {.micro_batches = 2 + rank})}; });
+  const std::string pieces = refusals([](int rank) {
+    return std::vector{weir::compile(small_mlp(cpu(0), cpu(1)), {.micro_batches = 2 + rank})};
+  });
   CHECK(pieces.c_str() == Contains("the plans of the job \"mlp\" differ between ranks 0 and 1"));
   CHECK(pieces.c_str() == Contains("firings: 2 -> 3"));
 
@@ -225,7 +235,8 @@ TEST_CASE("processes whose plans differ refuse to start and say what differs") {
 TEST_CASE("processes may give their devices different numbers of threads") {
   const Tensors expected = Session(two_stage_mlp()).run(small_batch(1));
   on_ranks(2, [&](const ClusterOptions& cluster) {
-    const weir::Plan plan = weir::compile(small_mlp(cpu(0), cpu(1)), {.micro_batches = 3, .threads = 1 + 7 * cluster.rank});
+    const weir::Plan plan =
+        weir::compile(small_mlp(cpu(0), cpu(1)), {.micro_batches = 3, .threads = 1 + 7 * cluster.rank});
     CHECK(distance(Session(plan, {.cluster = cluster}).run(small_batch(1)), expected) < 1e-6);
   });
 }
@@ -281,8 +292,7 @@ TEST_CASE("the other processes take part in what rank 0 alone asks for") {
     session.lead([&] {
       ++leads;
       session.run(small_batch(2));
-      session.set("hidden.bias", session.get("head.weight").rows(0, 1).reshaped({16}));
-      session.set("head.bias", support::counting({3}));
+      session.set("head.bias", support::counting({3}, support::numbers(session.get("hidden.bias"))[0]));
     });
     CHECK(leads == (cluster.rank == 0 ? 1 : 0));
     outcome.results.push_back(session.run(small_batch(3)));
@@ -305,7 +315,8 @@ TEST_CASE("a process that cancels or unwinds stops the others") {
         throw weir::RunError("the program's own");
       }
     };
-    CHECK(failures_on(2, program)[0].c_str() == Contains(cancels ? "rank 1: the session was cancelled" : "rank 1"));
+    CHECK(failures_on(2, program)[0].c_str() ==
+          Contains(cancels ? "rank 1: the session was cancelled" : "rank 1"));
   }
 }
 
@@ -325,5 +336,6 @@ TEST_CASE("devices are dealt out in order") {
   };
   CHECK(holders(2, 0) == std::vector{2, 1});
   CHECK(holders(3, 2) == std::vector{2, 1, 0});
-  CHECK_THROWS_WITH_AS(holders(2, 1), Contains("uses cpu:2, but 2 processes with 1 devices each"), weir::Error);
+  CHECK_THROWS_WITH_AS(holders(2, 1), Contains("uses cpu:2, but 2 processes with 1 devices each"),
+                       weir::Error);
 }
