@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -29,6 +30,9 @@ Value operator-(const Operand& left, const Operand& right);
 Value operator*(const Operand& left, const Operand& right);
 Value operator/(const Operand& left, const Operand& right);
 Value operator-(const Operand& x);
+
+/// Any element-wise operator of the operator table, such as "cos" or "sign", by its name.
+Value elementwise(std::string_view name, const std::vector<Value>& inputs, Where where = Where::current());
 
 Value relu(const Value& x, Where where = Where::current());
 Value exp(const Value& x, Where where = Where::current());

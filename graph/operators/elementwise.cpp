@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -48,144 +49,108 @@ std::vector<Signature> elementwise_splits(const Call& call) {
   return signatures;
 }
 
-// Sums of partial sums are partial sums.
-Operator additive(Operator op) {
-  op.splits = [](const Call& call) {
-    std::vector<Signature> signatures = elementwise_splits(call);
-    signatures.push_back({std::vector(call.inputs.size(), Layout::partial()), {Layout::partial()}});
-    return signatures;
-  };
-  return op;
-}
+const Operator& formula(std::string_view name);
 
-// So is one of the first `operands` when the other scales it. Integer division would round each term.
-Operator scaling(Operator op, std::size_t operands) {
-  op.splits = [operands](const Call& call) {
-    std::vector<Signature> signatures = elementwise_splits(call);
-    for (std::size_t input = 0; input < operands && is_floating(call.inputs[0].dtype); ++input) {
-      if (call.inputs[1 - input].rank() > 0) continue;
-      signatures.push_back({std::vector(2, Layout::broadcast()), {Layout::partial()}});
-      signatures.back().inputs[input] = Layout::partial();
-    }
-    return signatures;
-  };
-  return op;
-}
+// In a namespace of its own, since it has a `Signature` too.
+namespace defined {
+#define WEIR_FORMULA
+#include <weir/kernels/formulas.inl>
+#undef WEIR_FORMULA
+}  // namespace defined
 
-// What a derivative is written in: the inputs, the result, and the gradient of the result.
+// What a derivative is written in.
 struct Terms {
+  static Value call(std::string_view name, const std::same_as<Value> auto&... inputs) {
+    return apply(formula(name), {inputs...});
+  }
+
   Value a;
   Value b;
   Value y;
   Value dy;
 };
-using Derivative = Value (*)(const Terms&);
 
-// `derivatives` has one entry for each input, which is null where the gradient is zero.
-Operator elementwise(std::string name, void (*expect)(const Type&),
-                     const std::vector<Derivative>& derivatives) {
-  Operator op{.name = std::move(name), .splits = elementwise_splits, .halves = Halves::accepted};
-  op.infer = [expect](const Call& call) {
-    expect_one_dtype(call);
-    expect(call.inputs.front());
-    return std::vector{broadcast_type(call)};
-  };
-  op.gradient = [derivatives](const Backward& back, std::size_t input) {
-    if (derivatives[input] == nullptr) return Value();
-    const Terms terms{back.inputs.front(), back.inputs.back(), back.outputs[0], back.gradients[0]};
-    return sum_like(derivatives[input](terms), back.inputs[input]);
-  };
-  for (std::size_t input = 0; input < derivatives.size(); ++input) op.in_place.push_back({input, 0});
-  return op;
-}
+// Makes an operator of each definition.
+class FormulaReader {
+ public:
+  template <std::size_t Inputs, bool TakesIntegers>
+  void operator()(const char* name, defined::Signature<Inputs, 0, TakesIntegers> /*signature*/,
+                  auto /*formula*/, auto... more) {
+    begin(name, TakesIntegers ? expect_number : expect_floating);
+    (add(more), ...);
+    finish(Inputs);
+  }
 
-// Its results soon leave the range of f16, or matter to their last digits.
-Operator delicate(Operator op) {
-  op.halves = Halves::refused;
-  return op;
-}
+  std::vector<Operator> operators;
 
-// Takes (condition, yes, no), and the condition is boolean.
-Operator selection() {
-  Operator op = elementwise("where", expect_number, {nullptr, nullptr, nullptr});
-  op.infer = [](const Call& call) {
-    if (call.inputs[0].dtype != DType::boolean) fail("the condition must be boolean");
-    expect_one_dtype({.inputs = {call.inputs[1], call.inputs[2]}});
-    expect_number(call.inputs[1]);
-    return std::vector<Type>{{call.inputs[1].dtype, broadcast_type(call).axes}};
-  };
-  op.gradient = [](const Backward& back, std::size_t input) {
-    const Value& dy = back.gradients[0];
-    return sum_like(input == 1 ? where(back.inputs[0], dy, 0.0) : where(back.inputs[0], 0.0, dy),
-                    back.inputs[input]);
-  };
-  return op;
-}
+ private:
+  using Derivative = Value (*)(const Terms&);
 
-const Operator& formula(std::string_view name);
+  void begin(const char* name, void (*expect)(const Type&)) {
+    derivatives_.clear();
+    operators.push_back({.name = name, .splits = elementwise_splits, .halves = Halves::accepted});
+    operators.back().infer = [expect](const Call& call) {
+      expect_one_dtype(call);
+      expect(call.inputs.front());
+      return std::vector{broadcast_type(call)};
+    };
+  }
 
-Value unchanged(const Terms& t) { return t.dy; }
-Value negated(const Terms& t) { return -t.dy; }
-Value relu_grad(const Value& dy, const Value& y) { return apply(formula("relu_grad"), {dy, y}); }
+  void add(Derivative derivative) { derivatives_.push_back(derivative); }
+  void add(defined::Flat /*trait*/) { derivatives_.push_back(nullptr); }
+  void add(defined::Delicate /*trait*/) { operators.back().halves = Halves::refused; }
 
-Value gelu_grad(const Value& dy, const Value& x) { return apply(formula("gelu_grad"), {dy, x}); }
-Value gelu_tanh_grad(const Value& dy, const Value& x) { return apply(formula("gelu_tanh_grad"), {dy, x}); }
+  void add(defined::Additive /*trait*/) {
+    operators.back().splits = [](const Call& call) {
+      std::vector<Signature> signatures = elementwise_splits(call);
+      signatures.push_back({std::vector(call.inputs.size(), Layout::partial()), {Layout::partial()}});
+      return signatures;
+    };
+  }
 
-Value gelu_curvature(const Value& x) {
-  return weir::exp(x * x * -0.5) * (2.0 - x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-}
+  // Integer division would round each term.
+  template <std::size_t Operands>
+  void add(defined::Scaling<Operands> /*trait*/) {
+    operators.back().splits = [](const Call& call) {
+      std::vector<Signature> signatures = elementwise_splits(call);
+      for (std::size_t input = 0; input < Operands && is_floating(call.inputs[0].dtype); ++input) {
+        if (call.inputs[1 - input].rank() > 0) continue;
+        signatures.push_back({std::vector(2, Layout::broadcast()), {Layout::partial()}});
+        signatures.back().inputs[input] = Layout::partial();
+      }
+      return signatures;
+    };
+  }
 
-Value gelu_tanh_curvature(const Value& x) {
-  const Value gate = sigmoid(x * (gelu_linear + gelu_cubic * x * x));
-  const Value slope = gelu_linear + 3 * gelu_cubic * x * x;
-  return gate * (1.0 - gate) * (2.0 * slope + x * ((1.0 - 2.0 * gate) * slope * slope + 6 * gelu_cubic * x));
+  void finish(std::size_t inputs) {
+    Operator& op = operators.back();
+    if (derivatives_.size() != inputs) fail("the formula \"{}\" needs a derivative for each input", op.name);
+    op.gradient = [derivatives = derivatives_](const Backward& back, std::size_t input) {
+      if (derivatives[input] == nullptr) return Value();
+      const Terms terms{back.inputs.front(), back.inputs.back(), back.outputs[0], back.gradients[0]};
+      return sum_like(derivatives[input](terms), back.inputs[input]);
+    };
+    for (std::size_t input = 0; input < inputs; ++input) op.in_place.push_back({input, 0});
+  }
+
+  std::vector<Derivative> derivatives_;
+};
+
+// Of (condition, yes, no), which is the one formula whose inputs differ in type.
+std::vector<Type> selection_type(const Call& call) {
+  if (call.inputs[0].dtype != DType::boolean) fail("the condition must be boolean");
+  expect_one_dtype({.inputs = {call.inputs[1], call.inputs[2]}});
+  expect_number(call.inputs[1]);
+  return {{call.inputs[1].dtype, broadcast_type(call).axes}};
 }
 
 const std::vector<Operator>& formulas() {
-  static const std::vector<Operator> all{
-      additive(elementwise("add", expect_number, {unchanged, unchanged})),
-      additive(elementwise("sub", expect_number, {unchanged, negated})),
-      scaling(
-          elementwise("mul", expect_number,
-                      {[](const Terms& t) { return t.dy * t.b; }, [](const Terms& t) { return t.dy * t.a; }}),
-          2),
-      scaling(elementwise("div", expect_number,
-                          {[](const Terms& t) { return t.dy / t.b; },
-                           [](const Terms& t) { return -(t.dy * t.y / t.b); }}),
-              1),
-      additive(elementwise("neg", expect_number, {negated})),
-      elementwise("sign", expect_floating, {nullptr}),
-      elementwise("equal", expect_number, {nullptr, nullptr}),
-      // The gradient reads the result and not the input, so that a matmul need not store both.
-      elementwise("relu", expect_number, {[](const Terms& t) { return relu_grad(t.dy, t.y); }}),
-      elementwise("relu_grad", expect_number, {[](const Terms& t) { return relu_grad(t.dy, t.b); }, nullptr}),
-      elementwise("greater", expect_number, {nullptr, nullptr}),
-      selection(),
-      elementwise("maximum", expect_number,
-                  {[](const Terms& t) { return where(greater(t.a, t.b), t.dy, 0.0); },
-                   [](const Terms& t) { return where(greater(t.a, t.b), 0.0, t.dy); }}),
-      elementwise("minimum", expect_number,
-                  {[](const Terms& t) { return where(greater(t.b, t.a), t.dy, 0.0); },
-                   [](const Terms& t) { return where(greater(t.b, t.a), 0.0, t.dy); }}),
-      elementwise("abs", expect_number, {[](const Terms& t) { return t.dy * sign(t.a); }}),
-      delicate(elementwise("exp", expect_floating, {[](const Terms& t) { return t.dy * t.y; }})),
-      delicate(elementwise("log", expect_floating, {[](const Terms& t) { return t.dy / t.a; }})),
-      delicate(elementwise("sqrt", expect_floating, {[](const Terms& t) { return t.dy / (t.y + t.y); }})),
-      elementwise("cos", expect_floating,
-                  {[](const Terms& t) { return t.dy * cosine(t.a + std::numbers::pi / 2); }}),
-      elementwise("mish_gate", expect_floating,
-                  {[](const Terms& t) { return t.dy * (1.0 - t.y * t.y) * sigmoid(t.a); }}),
-      elementwise("gelu", expect_floating, {[](const Terms& t) { return gelu_grad(t.dy, t.a); }}),
-      elementwise("gelu_grad", expect_floating,
-                  {[](const Terms& t) { return gelu_grad(t.dy, t.b); },
-                   [](const Terms& t) { return t.dy * t.a * gelu_curvature(t.b); }}),
-      elementwise("gelu_tanh", expect_floating, {[](const Terms& t) { return gelu_tanh_grad(t.dy, t.a); }}),
-      elementwise("gelu_tanh_grad", expect_floating,
-                  {[](const Terms& t) { return gelu_tanh_grad(t.dy, t.b); },
-                   [](const Terms& t) { return t.dy * t.a * gelu_tanh_curvature(t.b); }}),
-      elementwise("tanh", expect_floating, {[](const Terms& t) { return t.dy * (1.0 - t.y * t.y); }}),
-      elementwise("sigmoid", expect_floating, {[](const Terms& t) { return t.dy * t.y * (1.0 - t.y); }}),
-  };
+  static const std::vector<Operator> all = [] {
+    FormulaReader reader;
+    defined::for_each_formula(reader);
+    std::ranges::find(reader.operators, "where", &Operator::name)->infer = selection_type;
+    return reader.operators;
+  }();
   return all;
 }
 
@@ -253,7 +218,7 @@ Value sign(const Value& x) { return apply(formula("sign"), {x}); }
 
 Value cosine(const Value& x) { return apply(formula("cos"), {x}); }
 
-Value masked(const Value& x, const Value& mask) { return relu_grad(x, mask); }
+Value masked(const Value& x, const Value& mask) { return apply(formula("relu_grad"), {x, mask}); }
 
 bool is_widening(DType from, DType to) { return from != to && wide_type(from) == to; }
 
@@ -300,6 +265,16 @@ Value operator*(const Operand& left, const Operand& right) { return arithmetic(f
 Value operator/(const Operand& left, const Operand& right) { return arithmetic(formula("div"), left, right); }
 
 Value operator-(const Operand& x) { return apply(formula("neg"), {x.value}, {}, x.where); }
+
+Value elementwise(std::string_view name, const std::vector<Value>& inputs, Where where) {
+  const Operator* op = detail::formula_named(name);
+  if (op == nullptr)
+    detail::fail_at(
+        where, "there is no element-wise operator \"{}\"; the operator table in the docs lists them", name);
+  if (op->in_place.size() != inputs.size())
+    detail::fail_at(where, "{} takes {} inputs, and was given {}", name, op->in_place.size(), inputs.size());
+  return apply(*op, inputs, {}, where);
+}
 
 Value relu(const Value& x, Where where) { return apply(formula("relu"), {x}, {}, where); }
 

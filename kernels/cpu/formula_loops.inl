@@ -35,7 +35,7 @@ struct FormulaLoop<T, Formula, std::index_sequence<Input...>, std::index_sequenc
 struct LoopFinder {
   template <std::size_t Inputs, std::size_t Scalars, bool TakesIntegers, class Formula>
   void operator()(std::string_view candidate, Signature<Inputs, Scalars, TakesIntegers> /*signature*/,
-                  Formula /*formula*/) {
+                  Formula /*formula*/, auto... /*for_the_compiler*/) {
     static_assert(Inputs <= Operands::max_inputs && Scalars <= Operands::max_scalars);
     if (candidate != name) return;
     consider<Formula, Inputs, Scalars, double, float>();

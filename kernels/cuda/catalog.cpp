@@ -113,7 +113,7 @@ constexpr std::array catalog{
 struct FormulaFinder {
   template <std::size_t Inputs, std::size_t Scalars, bool TakesIntegers, class Formula>
   void operator()(std::string_view candidate, Signature<Inputs, Scalars, TakesIntegers> /*signature*/,
-                  Formula /*formula*/) {
+                  Formula /*formula*/, auto... /*for_the_compiler*/) {
     if (gives != nullptr) return;
     if (candidate == name) {
       gives = TakesIntegers ? is_number : is_floating;

@@ -63,10 +63,10 @@ __device__ V gaussian(V z) {
 /// Visits the formulas, and applies the one with the number `chosen` to packs.
 template <class V, std::size_t MostInputs, std::size_t MostOutputs, std::size_t MostScalars = 1>
 struct Application {
-  template <std::size_t Inputs, std::size_t Scalars, bool TakesIntegers, class Formula>
+  template <std::size_t Inputs, std::size_t Scalars, bool TakesIntegers, class Formula, class... More>
   __device__ __forceinline__ void operator()(const char* /*name*/,
                                              Signature<Inputs, Scalars, TakesIntegers> /*signature*/,
-                                             Formula formula) {
+                                             Formula formula, More... /*for_the_compiler*/) {
     static_assert(Inputs <= MostInputs && Scalars <= MostScalars);
     if (number++ != chosen) return;
     if constexpr (std::is_floating_point_v<V> || TakesIntegers) {

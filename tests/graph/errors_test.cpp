@@ -37,6 +37,11 @@ struct Fixture {
 
 TEST_SUITE_BEGIN("cpu only");
 
+TEST_CASE_FIXTURE(Fixture, "an element-wise operator is refused by a wrong name or number of inputs") {
+  refuses("no element-wise operator \"cosh\"", [&] { weir::elementwise("cosh", {x}); });
+  refuses("cos takes 1 inputs, and was given 2", [&] { weir::elementwise("cos", {x, x}); });
+}
+
 TEST_CASE_FIXTURE(Fixture, "what a transformer's layers cannot take is refused") {
   const Value q = job.input("q", {4, 3, 2, 5});
   const Value few = weir::slice(q, 1, 0, 2);

@@ -251,6 +251,9 @@ std::vector<Row> activation_and_mask_rows() {
   using I = std::size_t;
   return {
       unary("abs", weir::abs, [](double x) { return std::abs(x); }),
+      on_each(
+          "cos", [](const Value& x) { return weir::elementwise("cos", {x}); },
+          [](double x) { return std::cos(x); }),
       unary("mish", weir::mish, [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }),
       on_each(
           "gelu", [](const Value& x) { return weir::gelu(x); }, erf_gelu),
