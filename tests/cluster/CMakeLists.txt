@@ -1,2 +1,5 @@
 weir_tests(cluster_links links_test.cpp)
 target_link_libraries(cluster_links_tests PRIVATE weir_test_support)
+
+weir_tests(cluster_steps steps_test.cpp)
+target_link_libraries(cluster_steps_tests PRIVATE weir_test_support)

@@ -173,7 +173,7 @@ TEST_CASE("a process holds its own shards and only the boxes that it needs of th
   constexpr std::size_t weight_bytes = std::size_t{512} * 512 * 4;
   weir::Job job("replicas");
   job.on(cpu({0, 1, 2, 3}));
-  job.minimize(weir::mean(weir::square(weir::dense("layer", job.input("x", {4, 512}), 512))),
+  job.minimize(weir::mean(weir::tanh(weir::dense("layer", job.input("x", {4, 512}), 512))),
                weir::Sgd{.rate = 0.1});
   const weir::Plan plan = weir::compile(job, {.threads = 1});
   on_ranks(4, [&](const ClusterOptions& cluster) {
