@@ -85,7 +85,7 @@ bool is_told_of_other_hosts(const Variables& variables) {
 }
 
 Process read_process(const Convention& names, const Variables& variables) {
-  const int count = number_in(variables, names.count, 1, Launch::max_processes).value();
+  const int count = number_in(variables, names.count, 1, JobStart::max_processes).value();
   if (count == 1) return {};
   const std::optional<int> rank = number_in(variables, names.rank, 0, count - 1);
   if (!rank) {
@@ -120,7 +120,7 @@ bool names_loopback(std::string_view address) {
   return address == "localhost" || address == "::1";
 }
 
-Launch find_launch(const Variables& variables) {
+JobStart find_job_start(const Variables& variables) {
   if (!variables("WEIR_RANK").empty() && variables("WEIR_PROCESSES").empty())
     fail("WEIR_RANK is set, but WEIR_PROCESSES is not; set it to the number of processes in the job");
   for (const Convention& convention : conventions) {

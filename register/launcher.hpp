@@ -22,7 +22,7 @@ bool names_loopback(std::string_view address);
 enum class Launcher : std::uint8_t { none, weir, torchrun, mpirun, srun };
 
 /// How this process was started.
-struct Launch {
+struct JobStart {
   static constexpr int max_processes = 65536;
 
   Launcher launcher = Launcher::none;
@@ -32,7 +32,7 @@ struct Launch {
 };
 
 /// Throws `Error` for a bad value. Once it finds that there is one process, it reads no further.
-Launch find_launch(const Variables& variables = environment);
+JobStart find_job_start(const Variables& variables = environment);
 
 /// WEIR_DEVICES_PER_PROCESS, or 0.
 int devices_per_process(const Variables& variables = environment);

@@ -3,6 +3,6 @@
 
 namespace weir {
 
-Process this_process() { return detail::find_launch().process; }
+Process this_process() { return detail::find_job_start().process; }
 
 }  // namespace weir

@@ -40,18 +40,18 @@ std::string first_slurm_node(std::string_view list) {
   return name;
 }
 
-std::string address_for(const Launch& launch, const Variables& variables) {
+std::string address_for(const JobStart& start, const Variables& variables) {
   if (!variables("WEIR_ADDRESS").empty()) return std::string(variables("WEIR_ADDRESS"));
-  if (launch.process.local_count == launch.process.count) return "127.0.0.1";
+  if (start.process.local_count == start.process.count) return "127.0.0.1";
   std::string address(variables("MASTER_ADDR"));
-  if (address.empty() && launch.launcher == Launcher::srun)
+  if (address.empty() && start.launcher == Launcher::srun)
     address = first_slurm_node(variables("SLURM_STEP_NODELIST"));
   if (address.empty()) {
     fail(
         "this host has {} of the job's {} processes, but nothing says where rank 0 is; set WEIR_ADDRESS to "
         "its host in every process{}",
-        launch.process.local_count, launch.process.count,
-        launch.launcher == Launcher::mpirun ? " (mpirun -x WEIR_ADDRESS=HOST)" : "");
+        start.process.local_count, start.process.count,
+        start.launcher == Launcher::mpirun ? " (mpirun -x WEIR_ADDRESS=HOST)" : "");
   }
   return address;
 }
@@ -65,17 +65,17 @@ int port_from_name(std::string_view name) {
   return port_from_number(hash);
 }
 
-int port_for(const Launch& launch, const Variables& variables) {
+int port_for(const JobStart& start, const Variables& variables) {
   if (const auto port = number_in(variables, "WEIR_PORT", 1, highest_port)) return *port;
-  if (launch.launcher == Launcher::none) return default_port;
+  if (start.launcher == Launcher::none) return default_port;
   if (const auto port = number_in(variables, "MASTER_PORT", 1, highest_port)) {
     // torchrun itself listens there, and the next port is often another job's.
     const bool is_taken = variables("TORCHELASTIC_USE_AGENT_STORE") == "True";
     return is_taken ? port_from_number(static_cast<std::uint32_t>(*port)) : *port;
   }
-  if (launch.launcher == Launcher::srun)
+  if (start.launcher == Launcher::srun)
     return port_from_name(fmt::format("{}.{}", variables("SLURM_JOB_ID"), variables("SLURM_STEP_ID")));
-  if (launch.launcher == Launcher::mpirun && !variables("PMIX_NAMESPACE").empty())
+  if (start.launcher == Launcher::mpirun && !variables("PMIX_NAMESPACE").empty())
     return port_from_name(variables("PMIX_NAMESPACE"));
   return default_port;
 }
@@ -130,12 +130,12 @@ void check_option(const char* name, std::int64_t value, std::int64_t most) {
 }  // namespace
 
 ClusterOptions resolve(ClusterOptions options, const Variables& variables) {
-  check_option("processes", options.processes, Launch::max_processes);
+  check_option("processes", options.processes, JobStart::max_processes);
   // A program that numbers its own processes is not the job that a launcher's variables describe.
-  const Launch launch = options.processes == 0 ? find_launch(variables) : Launch{};
+  const JobStart start = options.processes == 0 ? find_job_start(variables) : JobStart{};
   if (options.processes == 0) {
-    options.processes = launch.process.count;
-    options.rank = launch.process.rank;
+    options.processes = start.process.count;
+    options.rank = start.process.rank;
   }
   check_option("rank", options.rank, options.processes - 1);
   if (options.processes == 1) return options;
@@ -145,8 +145,8 @@ ClusterOptions resolve(ClusterOptions options, const Variables& variables) {
   check_option("timeout", options.timeout.count(), longest.count());
   check_option("start_timeout", options.start_timeout.count(), longest.count());
 
-  if (options.address.empty()) options.address = address_for(launch, variables);
-  if (options.port == 0) options.port = port_for(launch, variables);
+  if (options.address.empty()) options.address = address_for(start, variables);
+  if (options.port == 0) options.port = port_for(start, variables);
   if (options.own_address.empty()) options.own_address = variables("WEIR_OWN_ADDRESS");
   if (options.secret.empty()) options.secret = secret_from(variables);
   if (options.timeout.count() == 0)

@@ -102,9 +102,9 @@ int share_of_cores(int own, int launcher, int quota, int processes) {
 
 Allowance machine_allowance() {
   Allowance allowance = cgroup_allowance("/proc/self/cgroup", "/sys/fs/cgroup");
-  const Launch launch = find_launch();
-  const int processes = launch.process.local_count;
-  const int launcher = processes > 1 ? launcher_cores("/proc", getppid(), launch.rank_variable) : 0;
+  const JobStart start = find_job_start();
+  const int processes = start.process.local_count;
+  const int launcher = processes > 1 ? launcher_cores("/proc", getppid(), start.rank_variable) : 0;
   allowance.cores = share_of_cores(affinity_cores(), launcher, allowance.cores, processes);
   limit_memory(allowance, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   return allowance;

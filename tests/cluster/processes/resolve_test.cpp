@@ -71,7 +71,7 @@ TEST_CASE("each launcher's variables give a process its place") {
   };
   for (const auto& row : table) {
     INFO(row.first);
-    CHECK(weir::detail::find_launch(variables_in(row.first)).process == row.second);
+    CHECK(weir::detail::find_job_start(variables_in(row.first)).process == row.second);
   }
 }
 
