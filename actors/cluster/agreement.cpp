@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <sstream>
+#include <utility>
 
 #include <weir/actors/cluster/agreement.hpp>
 #include <weir/formats/text.hpp>
@@ -55,26 +56,35 @@ std::string first_difference(const std::string& first, const std::string& other,
     std::getline(first_lines, first_line);
     std::getline(other_lines, other_line);
   }
-  return fmt::format("\n  rank 0: {}\n  rank {}: {}", printable(first_line), rank, printable(other_line));
+  // An order may be a very long line.
+  constexpr std::size_t context = 60;
+  const std::size_t same = std::ranges::mismatch(first_line, other_line).in1 - first_line.begin();
+  const std::size_t start = same > 2 * context ? same - context : 0;
+  const auto shown = [&](const std::string& line) {
+    return (start > 0 ? "..." : "") + printable(line.substr(start, 3 * context));
+  };
+  return fmt::format("\n  rank 0: {}\n  rank {}: {}", shown(first_line), rank, shown(other_line));
 }
 
-// A plan's text is what users read, but it leaves some fields out.
-std::string describe_difference(Links& links, const Plan& plan, const std::string& bytes, std::size_t rank) {
+// A plan's text is what users read, but it leaves some fields out, and its heading only sums up.
+std::string describe_difference(Links& links, const std::string& bytes, std::size_t rank) {
   const bool is_asked = links.rank() == 0 || std::cmp_equal(links.rank(), rank);
   const std::vector<std::string> messages = links.gather(is_asked ? bytes : "");
-  proto::Plan shown = plan.message();
-  for (proto::Stream& stream : *shown.mutable_streams()) stream.set_threads(1);
-  const std::vector<std::string> texts = links.gather(is_asked ? to_string(shown) : "");
   proto::Plan first;
   proto::Plan other;
+  if (!first.ParseFromString(messages[0]) || !other.ParseFromString(messages[rank])) return {};
+  const auto body_of = [](const proto::Plan& plan) {
+    const std::string text = to_string(plan);
+    return text.substr(text.find('\n'));
+  };
+  if (body_of(first) != body_of(other)) return first_difference(body_of(first), body_of(other), rank);
   std::string report;
-  if (first.ParseFromString(messages[0]) && other.ParseFromString(messages[rank])) {
+  {
     google::protobuf::util::MessageDifferencer differencer;
     differencer.ReportDifferencesToString(&report);
     differencer.Compare(first, other);
   }
-  return (texts[0] == texts[rank] ? "" : first_difference(texts[0], texts[rank], rank)) +
-         "\n  the first field that differs is " + printable(report.substr(0, report.find('\n')));
+  return "\n  " + printable(report.substr(0, report.find('\n')));
 }
 
 }  // namespace
@@ -98,7 +108,7 @@ void expect_same_plans(Links& links, const std::vector<Plan>& plans, const Clust
     fail<RunError>(
         "the plans of the job \"{}\" differ between ranks 0 and {}; run the same program, with the same "
         "arguments, in every process{}",
-        plan.name(), *rank, describe_difference(links, plan, bytes, *rank));
+        plan.name(), *rank, describe_difference(links, bytes, *rank));
   }
 }
 

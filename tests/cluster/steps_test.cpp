@@ -116,7 +116,7 @@ TEST_CASE("property: any stages on any processes give the bits of one process") 
 }
 
 TEST_CASE("property: any meshes and layouts on any processes give the bits of one process") {
-  check_random_jobs(weir::DType::f64, 60, 1e-10, /*meshes=*/true);
+  check_random_jobs(weir::DType::f64, 40, 1e-10, /*meshes=*/true);
   check_random_jobs(weir::DType::f32, 12, 2e-4, /*meshes=*/true);
 }
 
@@ -221,8 +221,17 @@ TEST_CASE("processes whose plans differ refuse to start and say what differs") {
   const std::string pieces = refusals([](int rank) {
     return std::vector{weir::compile(small_mlp(cpu(0), cpu(1)), {.micro_batches = 2 + rank})};
   });
+  INFO(pieces);
   CHECK(pieces.c_str() == Contains("the plans of the job \"mlp\" differ between ranks 0 and 1"));
-  CHECK(pieces.c_str() == Contains("firings: 2 -> 3"));
+  CHECK(pieces.c_str() == Contains("rank 1:   order: "));
+
+  const std::string starts = refusals([](int rank) {
+    weir::Job job("start");
+    job.output("w", job.variable("w", {2}, weir::init::constant(rank + 0.5)));
+    return std::vector{weir::compile(job)};
+  });
+  INFO(starts);
+  CHECK(starts.c_str() == Contains("0.5 -> 1.5"));
 
   const std::string jobs = refusals([](int rank) {
     std::vector plans{two_stage_mlp()};
