@@ -229,7 +229,7 @@ class Links::State final : transport::Words::Listener, transport::Regions::Liste
   // The reason comes with the words, which may be slower.
   void on_regions_ended(int other) override {
     std::unique_lock lock(mutex_);
-    if (is_over_ || someone_gone_.wait_for(lock, 2 * timeout_, [&] { return is_gone(other); })) return;
+    if (is_over_ || someone_gone_.wait_for(lock, timeout_, [&] { return is_gone(other); })) return;
     lock.unlock();
     on_failure(fmt::format("rank {} was lost: its connection for tensors to rank {} broke", other, rank));
   }

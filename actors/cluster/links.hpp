@@ -55,7 +55,8 @@ class Links {
   /// most once, with a text that names the rank that was lost or that called `fail`. Throws `RunError`.
   void open(std::function<void(const std::string& cause)> on_failure);
 
-  /// Never blocks or throws, whatever the word's size. After a failure it does nothing.
+  /// To another process. Never blocks or throws; a word of over 64 GiB fails the job. After a failure it
+  /// does nothing.
   void post(int to, Channel channel, std::string word);
   /// Returns once the memory is no longer needed. Throws `RunError`, with the failure's text, if there is one
   /// before then.
@@ -69,7 +70,7 @@ class Links {
   void fail(const std::string& cause);
   /// Delivers the words that were posted, and tells the others that this is no failure; what then still
   /// waits for this process fails. Afterwards no receiver is called, nor `on_failure`. The destructor calls
-  /// it. It is quick even if the others are gone or frozen.
+  /// it. It waits about a second at most for one that is frozen. No receiver may call it, nor `on_failure`.
   void close();
 
  private:

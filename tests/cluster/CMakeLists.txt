@@ -1,5 +1,10 @@
-weir_tests(cluster_links links_test.cpp)
+weir_tests(cluster_links links_join_test.cpp links_loss_test.cpp links_test.cpp)
 target_link_libraries(cluster_links_tests PRIVATE weir_test_support)
+add_executable(weir_links_peer links_peer.cpp)
+set_target_properties(weir_links_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(weir_links_peer PRIVATE weir::weir)
+target_compile_definitions(cluster_links_tests PRIVATE WEIR_LINKS_PEER="$<TARGET_FILE:weir_links_peer>")
+add_dependencies(cluster_links_tests weir_links_peer)
 
 weir_tests(cluster_steps steps_test.cpp)
 target_link_libraries(cluster_steps_tests PRIVATE weir_test_support)

@@ -41,7 +41,7 @@ class Guest {
  private:
   Note find_host() {
     std::string obstacle;
-    for (const Clock::time_point start = Clock::now();; pause_after(start)) {
+    for (const Clock::time_point start = Clock::now();;) {
       std::vector<Endpoint> endpoints;
       try {
         endpoints = Endpoint::look_up(options_.address, options_.port);
@@ -51,6 +51,7 @@ class Guest {
       require_secret(options_, endpoints);
       for (const Endpoint& endpoint : endpoints)
         if (std::optional<Note> welcome = call_host(endpoint, obstacle)) return *welcome;
+      pause_after(start);
       if (Clock::now() >= start_deadline_)
         throw RunError(fmt::format(
             "the job did not start within {}: rank {} did not find rank 0 at {}, port {} ({})",
