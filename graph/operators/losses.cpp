@@ -43,16 +43,17 @@ std::vector<Type> ctc_types(const Call& call) {
   return {{log_probs.dtype, {batch}}, log_probs};
 }
 
-// Gives the losses and their gradients, as cross entropy does.
+// Both losses give their own gradient as a second output.
+Value scaled_second_output(const Backward& back, std::size_t /*input*/) {
+  if (back.gradients[1]) fail("its gradient cannot be differentiated again");
+  return back.outputs[1] * reshape(back.gradients[0], {back.outputs[0].shape()[0], 1});
+}
+
 const Operator& ctc_operator() {
   static const Operator op{
       .name = "ctc_loss",
       .infer = ctc_types,
-      .gradient =
-          [](const Backward& back, std::size_t) {
-            if (back.gradients[1]) fail("its gradient cannot be differentiated again");
-            return back.outputs[1] * reshape(back.gradients[0], {back.outputs[0].shape()[0], 1});
-          },
+      .gradient = scaled_second_output,
       .splits =
           [](const Call&) {
             const Layout rows = Layout::split(0);
@@ -90,11 +91,7 @@ const Operator& op::cross_entropy() {
   static const Operator op{
       .name = "sparse_softmax_cross_entropy",
       .infer = cross_entropy_types,
-      .gradient =
-          [](const Backward& back, std::size_t) {
-            if (back.gradients[1]) fail("its gradient cannot be differentiated again");
-            return back.outputs[1] * reshape(back.gradients[0], {back.outputs[0].shape()[0], 1});
-          },
+      .gradient = scaled_second_output,
       .splits =
           [](const Call&) {
             const Layout rows = Layout::split(0);

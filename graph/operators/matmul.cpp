@@ -112,25 +112,24 @@ Value unflattened(const Value& product, Shape left) {
   return reshape(product, left);
 }
 
+Operator product_operator(const char* name) {
+  return {.name = name,
+          .infer = product_type,
+          .gradient = product_gradient,
+          .splits = product_splits,
+          .cost = product_cost,
+          .halves = Halves::wanted};
+}
+
 }  // namespace
 
 const Operator& op::matmul() {
-  static const Operator op{.name = "matmul",
-                           .infer = product_type,
-                           .gradient = product_gradient,
-                           .splits = product_splits,
-                           .cost = product_cost,
-                           .halves = Halves::wanted};
+  static const Operator op = product_operator("matmul");
   return op;
 }
 
 const Operator& op::batch_matmul() {
-  static const Operator op{.name = "batch_matmul",
-                           .infer = product_type,
-                           .gradient = product_gradient,
-                           .splits = product_splits,
-                           .cost = product_cost,
-                           .halves = Halves::wanted};
+  static const Operator op = product_operator("batch_matmul");
   return op;
 }
 
