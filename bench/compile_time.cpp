@@ -39,6 +39,29 @@ weir::Plan compile_for_meshes(int zero) {
   return weir::compile(job, {.micro_batches = 32, .zero = zero});
 }
 
+struct Tower {
+  std::int64_t layers = 100;
+  std::int64_t micro_batches = 8;
+  std::int64_t parts = 4;
+  std::int64_t replicas = 1;
+};
+
+// Residual layers, which the compiler cuts itself.
+weir::Plan compile_tower(const Tower& tower) {
+  weir::Job job("tower");
+  weir::Value x = job.input("x", {1 << 20, 64});
+  for (std::int64_t layer = 0; layer < tower.layers; ++layer)
+    x = x + weir::relu(weir::dense("layer" + std::to_string(layer), x, 64));
+  job.minimize(weir::mean(x * x), weir::Adam{});
+  weir::CompileOptions options{.micro_batches = static_cast<int>(tower.micro_batches)};
+  std::vector<int> devices(tower.replicas);
+  for (std::int64_t part = 0; part < tower.parts; ++part) {
+    std::iota(devices.begin(), devices.end(), part * tower.replicas);
+    options.stages.push_back(weir::cpu(devices));
+  }
+  return weir::compile(job, options);
+}
+
 weir::Plan build_and_compile(bool forks, std::int64_t stages) {
   weir::Job job("large");
   std::int64_t added = 2;  // The source and the sink.
@@ -65,14 +88,21 @@ int main(int argc, char** argv) {
   std::int64_t stages = 10'000;
   std::int64_t zero = 0;
   example::CommandLine line("bench-compile", "Times building and compiling a job of many stages.");
-  line.text("shape", "NAME", shape, "chain (default), forks, or meshes, which is 1,024 devices",
-            {"chain", "forks", "meshes"});
+  line.text("shape", "NAME", shape, "chain (default), forks, tower, or meshes, which is 1,024 devices",
+            {"chain", "forks", "tower", "meshes"});
+  Tower tower;
+  line.number("layers", tower.layers, 1, 100'000, "of the tower (default: 100)");
+  line.number("micro-batches", tower.micro_batches, 1, 100'000, "of the tower (default: 8)");
+  line.number("parts", tower.parts, 1, 1000, "that the tower is cut into (default: 4)");
+  line.number("replicas", tower.replicas, 1, 1000, "of each part (default: 1)");
   line.number("zero", zero, 0, 3, "the ZeRO stage on the meshes (default: 0)");
   line.number("stages", stages, 2, 10'000'000, "in the job (default: 10000)");
   return line.run(argc, argv, [&] {
     const auto start = std::chrono::steady_clock::now();
-    const weir::Plan plan = shape == "meshes" ? compile_for_meshes(static_cast<int>(zero))
-                                              : build_and_compile(shape == "forks", stages);
+    const weir::Plan plan = [&] {
+      if (shape == "meshes") return compile_for_meshes(static_cast<int>(zero));
+      return shape == "tower" ? compile_tower(tower) : build_and_compile(shape == "forks", stages);
+    }();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     fmt::print("{{\"seconds\": {:.6f}}}\n", taken.count());
   });

@@ -301,6 +301,69 @@ def mesh_compile_suite() -> Suite:
     )
 
 
+def growth_suite() -> Suite:
+    def tower(flags: str) -> Contender:
+        return Contender(flags, Kind.BUILT, "bench-compile", f"--shape tower {flags}")
+
+    pairs = {
+        "layers": ("--layers 200", "--layers 2000"),
+        "micro-batches": ("--layers 200 --micro-batches 80", "--layers 200 --micro-batches 800"),
+        "stages": ("--layers 200 --parts 8", "--layers 200 --parts 80"),
+        "replicas": ("--layers 200 --replicas 8", "--layers 200 --replicas 80"),
+    }
+    return Suite(
+        title="building, cutting and compiling a tower of layers, with ten times as much of one thing",
+        cores=2,
+        metrics=(SECONDS,),
+        contenders=tuple(tower(flags) for pair in pairs.values() for flags in pair),
+        targets=tuple(
+            Target(f"time for ten times the {what}", SECONDS, tower(large), (tower(small),), "at most", 12)
+            for what, (small, large) in pairs.items()
+        ),
+    )
+
+
+def memory_suite() -> Suite:
+    ratio = Metric("ratio", "taken / planned", decimals=3)
+    contenders = tuple(
+        Contender(name, Kind.SCRIPT, "measure_memory.py", arguments)
+        for name, arguments in (
+            ("GPT", "weir-gpt --synthetic --stages 2 --steps 4 -- --width 8 --context 8"),
+            ("ResNet-50", "weir-resnet train --synthetic --steps 3 -- --model tiny --size 32"),
+        )
+    )
+    return Suite(
+        title="the memory that training takes beyond that of a tiny job, against the plan",
+        cores=2,
+        metrics=(Metric("planned_mib", "MiB planned", decimals=0), PEAK_MEMORY, ratio),
+        contenders=contenders,
+        targets=tuple(Target(each.name, ratio, each, (), "at most", 1.05) for each in contenders),
+        helpers=("weir-gpt", "weir-resnet"),
+    )
+
+
+def crowded_suite() -> Suite:
+    gpt = "--synthetic --layers 8 --width 128 --micro-batches 16 --steps 12 --json --stages"
+    resnet = "classify --synthetic --steps 20 --json"
+    two = Contender("GPT, 2 stages", Kind.BUILT, "weir-gpt", f"{gpt} 2")
+    eight = Contender("GPT, 8 stages", Kind.BUILT, "weir-gpt", f"{gpt} 8")
+    two_crowded = Contender("GPT, 2 stages, crowded", Kind.SCRIPT, "time_crowded.py", f"weir-gpt {gpt} 2")
+    threads = Contender("ResNet-50", Kind.BUILT, "weir-resnet", resnet)
+    threads_crowded = Contender("ResNet-50, crowded", Kind.SCRIPT, "time_crowded.py", f"weir-resnet {resnet}")
+    return Suite(
+        title="more devices than cores, and a busy neighbour on each core",
+        cores=2,
+        metrics=(STEP_TIME,),
+        contenders=(two, eight, two_crowded, threads, threads_crowded),
+        targets=(
+            Target("time of 8 devices against 2", STEP_TIME, eight, (two,), "at most", 1.1),
+            Target("time of stages in a crowd", STEP_TIME, two_crowded, (two,), "at most", 2.2),
+            Target("time of threads in a crowd", STEP_TIME, threads_crowded, (threads,), "at most", 2.2),
+        ),
+        note="The neighbours leave half of each core, so twice the time is in proportion.",
+    )
+
+
 def trace_suites() -> dict[str, Suite]:
     ratio = Metric("ratio", "traced / untraced", decimals=3)
     named = Metric("causes_named", "of 24 causes named", decimals=0)
@@ -363,6 +426,7 @@ COMPILE_SUITES = {
     "compile-chain": compile_suite("chain", "a chain"),
     "compile-forks": compile_suite("forks", "a graph with a fork and a join in every four stages"),
     "compile-meshes": mesh_compile_suite(),
+    "compile-growth": growth_suite(),
 }
 SUITES = {
     "mlp": mlp_suite(),
@@ -379,6 +443,8 @@ SUITES = {
         "train --steps 8",
         8 * (3 * RESNET_GFLOP - 0.236),
     ),
+    "memory": memory_suite(),
+    "crowded": crowded_suite(),
     **PIPELINE_SUITES,
     "gzip": gzip_suite(),
     "checkpoint": checkpoint_suite(),
