@@ -1,9 +1,11 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <system_error>
 
 #include <weir/actors/capture.hpp>
 #include <weir/actors/cluster/resolve.hpp>
+#include <weir/actors/failure.hpp>
 #include <weir/actors/keeper.hpp>
 #include <weir/actors/restoration.hpp>
 #include <weir/graph/plan/callables.hpp>
@@ -76,9 +78,12 @@ Keeper::Keeper(const std::vector<Plan>& plans, SessionOptions options)
 
 // During an exception the other processes are not on their way here, and learn of it as a failure.
 Keeper::~Keeper() {
-  if (!owned_engine_ || std::uncaught_exceptions() > exceptions_at_start_) return;
+  if (!owned_engine_ || is_alone()) return;
   after_earlier_saves();
-  owned_engine_->leave();
+  if (std::uncaught_exceptions() <= exceptions_at_start_) owned_engine_->leave();
+  // A stage or the deputy may still begin a save, whose writer must not outlive the engine's links.
+  const std::unique_lock saving = after_earlier_saves();
+  is_ending_ = true;
 }
 
 void Keeper::publish_engine() {
@@ -97,12 +102,21 @@ std::unique_lock<std::mutex> Keeper::after_earlier_saves() {
   return lock;
 }
 
+// It lasts as long as the current engine.
+Crew Keeper::crew(Links::Meeting meeting) const {
+  Links* const links = resources_.links();
+  if (links == nullptr) return {};
+  return {links->rank(), links->size(),
+          [links, meeting](std::string word) { return links->gather(std::move(word), meeting); }};
+}
+
 void Keeper::save(const std::filesystem::path& path, const SaveOptions& options) {
   const Lease lease = engine();
   const Agenda::Turn turn = lease->take_turn(call_on_path(Call::Kind::save, path, options.format));
   const std::unique_lock saving = after_earlier_saves();
   lease->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
-    write_checkpoint(path, options.format, capture(resources_, jobs, options.format), available_cores());
+    write_checkpoint(path, options.format, capture(resources_, jobs, options.format, crew()),
+                     available_cores(), crew());
   });
 }
 
@@ -110,28 +124,49 @@ std::future<void> Keeper::save_async(const std::filesystem::path& path, const Sa
   const Lease lease = engine();
   const Agenda::Turn turn = lease->take_turn(call_on_path(Call::Kind::save_async, path, options.format));
   const std::unique_lock saving = after_earlier_saves();
-  OutgoingCheckpoint copy;
+  if (is_ending_) throw RunError("the session was destroyed");
+  std::future<void> future;
   lease->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
-    copy = copy_to_host(capture(resources_, jobs, options.format), resources_);
-  });
-  std::promise<void> written;
-  std::future<void> future = written.get_future();
-  writer_ = std::jthread([path, options, copy = std::move(copy), written = std::move(written)]() mutable {
-    pthread_setname_np(pthread_self(), "weir save");
-    try {
-      write_checkpoint(path, options.format, std::exchange(copy, {}),
-                       /*threads=*/1);  // The cores are training.
-      written.set_value();
-    } catch (...) {
-      written.set_exception(std::current_exception());
-    }
+    OutgoingCheckpoint state = capture(resources_, jobs, options.format, crew());
+    crew().each([&] {
+      state = copy_to_host(std::move(state), resources_);
+      return "";
+    });
+    future = start_writer(path, options.format, std::move(state));
   });
   return future;
 }
 
+std::future<void> Keeper::start_writer(const std::filesystem::path& path, CheckpointFormat format,
+                                       OutgoingCheckpoint copy) {
+  std::promise<void> written;
+  std::future<void> future = written.get_future();
+  auto write = [path, format, copy = std::move(copy), writers = crew(Links::Meeting::background),
+                written = std::move(written)]() mutable {
+    pthread_setname_np(pthread_self(), "weir save");
+    try {
+      write_checkpoint(path, format, std::exchange(copy, {}), /*threads=*/1,
+                       writers);  // The cores are training.
+      written.set_value();
+    } catch (...) {
+      written.set_exception(std::current_exception());
+    }
+  };
+  try {
+    writer_ = std::jthread(std::move(write));
+  } catch (const std::system_error&) {
+    fail_nesting("cannot start a thread to save");  // Stopping frees the other processes' writers.
+  }
+  return future;
+}
+
 LoadReport Keeper::load(const std::filesystem::path& path, const LoadOptions& options) {
-  after_earlier_saves();
-  const Restoration restoration(path, resources_, options);
+  Restoration restoration(path, resources_, options);
+  // One of several processes must first wait its turn, since rank 0 may still have saves to announce.
+  if (is_alone()) {
+    after_earlier_saves();
+    restoration.prepare();
+  }
   // Reviving waits for the session's own threads to end, so they can neither do it nor wait for it.
   const bool may_revive = FirstCause::of_this_thread != own_threads_;
   std::unique_lock turn(loads_, std::defer_lock);
@@ -140,9 +175,11 @@ LoadReport Keeper::load(const std::filesystem::path& path, const LoadOptions& op
   try {
     const Lease lease = engine();
     const Agenda::Turn agreed = lease->take_turn(call_on_path(Call::Kind::load, path));
+    if (!is_alone()) after_earlier_saves();
     lease->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
+      restoration.agree(jobs, crew());
       has_begun = true;
-      restoration.apply(jobs);
+      restoration.apply(jobs, crew());
     });
   } catch (const RunError&) {
     if (has_begun || !may_revive) throw;
@@ -151,20 +188,34 @@ LoadReport Keeper::load(const std::filesystem::path& path, const LoadOptions& op
   return restoration.report();
 }
 
-void Keeper::revive(const Restoration& restoration, std::exception_ptr cause) {
-  restoration.expect_every_variable();
+// Several processes can tell each other what they have found only once they have joined again.
+void Keeper::revive(Restoration& restoration, std::exception_ptr cause) {
+  if (is_alone()) restoration.prepare_to_revive();
   expect_copyable_stages(plans_);
+  retire_engine(std::move(cause));  // First, so that its memory is there for the next.
+  auto next = std::make_unique<Engine>(plans_, resources_, options_);
+  next->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) {
+    crew().each([&] {
+      restoration.prepare_to_revive();
+      return "";
+    });
+    restoration.agree(jobs, crew());
+    restoration.apply(jobs, crew());
+  });
+  owned_engine_ = std::move(next);
+  publish_engine();
+}
+
+void Keeper::retire_engine(std::exception_ptr cause) {
   {
     const std::lock_guard lock(mutex_);
     last_cause_ = std::move(cause);
   }
   engine_ = nullptr;
   for (std::uint32_t count = leases_; count > 0; count = leases_) leases_.wait(count);
-  owned_engine_.reset();  // First, so that its memory is there for the next.
+  after_earlier_saves();  // The writer uses the engine's links.
+  owned_engine_.reset();
   resources_.devices().drop_streams();
-  owned_engine_ = std::make_unique<Engine>(plans_, resources_, options_);
-  owned_engine_->between_steps([&](const std::vector<Engine::JobAtRest>& jobs) { restoration.apply(jobs); });
-  publish_engine();
 }
 
 }  // namespace weir::detail

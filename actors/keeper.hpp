@@ -9,6 +9,8 @@
 
 namespace weir::detail {
 
+class Crew;
+struct OutgoingCheckpoint;
 class Restoration;
 
 /// What a `Session` is. It keeps the variables, saves and loads them, and gives them a new engine when a load
@@ -51,8 +53,13 @@ class Keeper {
   LoadReport load(const std::filesystem::path& path, const LoadOptions& options);
 
  private:
+  bool is_alone() const { return resources_.sites().processes() == 1; }
+  Crew crew(Links::Meeting meeting = Links::Meeting::calls) const;
   std::unique_lock<std::mutex> after_earlier_saves();
-  void revive(const Restoration& restoration, std::exception_ptr cause);
+  std::future<void> start_writer(const std::filesystem::path& path, CheckpointFormat format,
+                                 OutgoingCheckpoint copy);
+  void revive(Restoration& restoration, std::exception_ptr cause);
+  void retire_engine(std::exception_ptr cause);
   void publish_engine();
 
   std::vector<Plan> plans_;
@@ -60,8 +67,9 @@ class Keeper {
   Resources resources_;
   int exceptions_at_start_ = std::uncaught_exceptions();
 
-  std::mutex saves_;
+  std::mutex saves_;  // Guards these two.
   std::jthread writer_;
+  bool is_ending_ = false;
 
   std::mutex loads_;  // Guards `owned_engine_`.
   std::mutex mutex_;

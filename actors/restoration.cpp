@@ -40,23 +40,33 @@ void expect_readers_can_move(const Engine::JobAtRest& job) {
   }
 }
 
+WantedBoxes boxes_in_this_process(Resources& resources) {
+  WantedBoxes wanted;
+  for (const std::string& name : resources.variable_names())
+    wanted[name] = resources.variable(name).boxes_here();
+  return wanted;
+}
+
 }  // namespace
 
-Restoration::Restoration(std::filesystem::path path, Resources& resources, const LoadOptions& options)
-    : path_(std::move(path)), resources_(resources), checkpoint_(open_checkpoint(path_)) {
-  match(options);
+void Restoration::prepare() {
+  if (is_prepared_) return;
+  const WantedBoxes wanted = boxes_in_this_process(resources_);
+  checkpoint_ = open_checkpoint(path_, resources_.sites().processes() > 1 ? &wanted : nullptr);
+  match();
   std::vector<const StoredTensor*> needed;
-  if (options.partial || options.only) {
+  if (options_.partial || options_.only) {
     checkpoint_.jobs.clear();
     for (const std::string& name : report_.loaded) needed.push_back(&checkpoint_.tensors.at(name));
   } else {
     for (const auto& entry : checkpoint_.tensors) needed.push_back(&entry.second);
   }
   verify_tensors(needed, available_cores());
+  is_prepared_ = true;
 }
 
-void Restoration::match(const LoadOptions& options) {
-  const auto is_wanted = [&](const std::string& name) { return !options.only || options.only(name); };
+void Restoration::match() {
+  const auto is_wanted = [&](const std::string& name) { return !options_.only || options_.only(name); };
   std::set<std::string> unused = checkpoint_.variables();
   std::vector<std::string> misfits;
   for (const std::string& name : resources_.variable_names()) {
@@ -76,7 +86,7 @@ void Restoration::match(const LoadOptions& options) {
 
   const bool has_same_names = report_.missing.empty() && report_.extra.empty();
   const bool is_in_vain = report_.loaded.empty() && !has_same_names;
-  if (misfits.empty() && !is_in_vain && (has_same_names || options.partial)) return;
+  if (misfits.empty() && !is_in_vain && (has_same_names || options_.partial)) return;
   const auto both_types = [&](const std::string& name) {
     return fmt::format(" (stored as {}, but the variable is {})", checkpoint_.tensors.at(name).describe(),
                        to_string(resources_.variable(name).type()));
@@ -84,13 +94,14 @@ void Restoration::match(const LoadOptions& options) {
   fail("{}: the checkpoint does not fit the session, so nothing was loaded{}{}{}{}{}", path_.string(),
        listing("missing from it", report_.missing), listing("extra in it", report_.extra),
        listing("of the wrong shape or type", misfits, both_types),
-       has_same_names || is_in_vain || options.partial
+       has_same_names || is_in_vain || options_.partial
            ? ""
            : "\nLoadOptions::partial takes the variables that both have.",
        misfits.empty() ? "" : "\nLoadOptions::only leaves variables out.");
 }
 
-void Restoration::expect_every_variable() const {
+void Restoration::prepare_to_revive() {
+  prepare();
   std::vector<std::string> kept;
   std::ranges::set_difference(resources_.variable_names(), report_.loaded, std::back_inserter(kept));
   if (kept.empty()) return;
@@ -105,10 +116,35 @@ const JobRecord* Restoration::record_of(const Engine::JobAtRest& job) const {
   return found == checkpoint_.jobs.end() ? nullptr : &found->second;
 }
 
-void Restoration::apply(const std::vector<Engine::JobAtRest>& jobs) const {
-  for (const Engine::JobAtRest& job : jobs) {
-    if (record_of(job) != nullptr) expect_readers_can_move(job);
-  }
+void Restoration::apply(const Jobs& jobs, const Crew& crew) const {
+  crew.each([&] {
+    overwrite(jobs);
+    return "";
+  });
+}
+
+void Restoration::agree(const Jobs& jobs, const Crew& crew) {
+  const std::vector<std::string> words = crew.each([&] {
+    prepare();
+    for (const Engine::JobAtRest& job : jobs) {
+      if (record_of(job) != nullptr) expect_readers_can_move(job);
+    }
+    if (crew.size() == 1) return std::string();
+    const std::string choice = fmt::format("{} {}", checkpoint_.jobs.size(), fmt::join(report_.loaded, "\n"));
+    return word_of_numbers({checkpoint_.identity(), checksum_of(std::as_bytes(std::span(choice)))});
+  });
+  crew.each([&] {
+    if (words[crew.rank()] == words.front()) return "";
+    if (numbers_in_word(words[crew.rank()]).at(0) == numbers_in_word(words.front()).at(0))
+      fail("{}: the load has other LoadOptions than in rank 0; give every process the same", path_.string());
+    fail(
+        "{}: this is not the checkpoint that rank 0 has read, so nothing was loaded; give every process the "
+        "same one, on a shared file system or as a copy, and let nothing save to it meanwhile",
+        path_.string());
+  });
+}
+
+void Restoration::overwrite(const Jobs& jobs) const {
   try {
     std::vector<Delivery> deliveries;
     deliveries.reserve(report_.loaded.size());

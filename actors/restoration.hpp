@@ -9,15 +9,24 @@ namespace weir::detail {
 /// the first finds every fault that there is to find, and the second reads the tensors again, into place.
 class Restoration {
  public:
-  /// Changes nothing, so steps may be running. Throws `FormatError` if the checkpoint cannot be read or is
-  /// damaged, and `Error` if it does not fit.
-  Restoration(std::filesystem::path path, Resources& resources, const LoadOptions& options);
+  using Jobs = std::vector<Engine::JobAtRest>;
+
+  /// The arguments must outlive it.
+  Restoration(const std::filesystem::path& path, Resources& resources, const LoadOptions& options)
+      : path_(path), resources_(resources), options_(options) {}
+
+  /// The first part, for this process alone, unless that has been done. Changes nothing, so steps may be
+  /// running. Throws `FormatError` if the checkpoint cannot be read or is damaged, and `Error` if it does not
+  /// fit.
+  void prepare();
+  /// The same, and throws `Error` if any variable would keep its value.
+  void prepare_to_revive();
+  /// `prepare`, in all of the crew. They all throw if one does, or if they have read different checkpoints.
+  void agree(const Jobs& jobs, const Crew& crew);
+  /// The second part, for after that. Throws `RunError`.
+  void apply(const Jobs& jobs, const Crew& crew) const;
 
   const LoadReport& report() const { return report_; }
-  /// Throws `Error` if any variable would keep its value.
-  void expect_every_variable() const;
-  /// Throws `Error` before it changes anything, or `RunError` afterwards.
-  void apply(const std::vector<Engine::JobAtRest>& jobs) const;
 
  private:
   struct Delivery {
@@ -25,16 +34,19 @@ class Restoration {
     std::vector<ShardedArray> to;
   };
 
-  void match(const LoadOptions& options);
+  void match();
+  void overwrite(const Jobs& jobs) const;
   const JobRecord* record_of(const Engine::JobAtRest& job) const;
   void restore_job(const Engine::JobAtRest& job, const JobRecord& record,
                    std::vector<Delivery>& deliveries) const;
   static void deliver(const std::vector<Delivery>& deliveries);
 
-  std::filesystem::path path_;
+  const std::filesystem::path& path_;
   Resources& resources_;
+  const LoadOptions& options_;
   StoredCheckpoint checkpoint_;
   LoadReport report_;
+  bool is_prepared_ = false;
 };
 
 }  // namespace weir::detail

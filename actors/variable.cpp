@@ -62,6 +62,13 @@ ShardedArray Variable::newest() const {
   return array_of(place, copy);
 }
 
+std::vector<Box> Variable::boxes_here() const {
+  std::vector<Box> boxes;
+  for (const auto& [place, copy] : copies_)
+    std::ranges::copy(array_of(place, copy).boxes_here(), std::back_inserter(boxes));
+  return boxes;
+}
+
 std::vector<ShardedArray> Variable::overwrite() {
   ++version_;
   ++resets_;

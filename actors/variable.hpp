@@ -45,6 +45,8 @@ class Variable {
   void write(const Tensor& value);
   /// A copy that has the latest value.
   ShardedArray newest() const;
+  /// What the copies have of it in this process. Steps may be running.
+  std::vector<Box> boxes_here() const;
   /// All the copies, which the caller must then fill with one new value.
   std::vector<ShardedArray> overwrite();
   /// Gives a copy what a job has since written to another.

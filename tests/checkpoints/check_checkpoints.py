@@ -54,12 +54,24 @@ def read_folder(folder: Path) -> dict[str, Any]:
     )
     arrays = {}
     for name, entry in manifest["content"]["tensors"].items():
-        (part,) = entry["parts"]
-        arrays[name] = load_file(folder / part["file"])[name]
-        data = arrays[name].tobytes()
-        blocks = (data[first : first + BLOCK_BYTES] for first in range(0, len(data), BLOCK_BYTES))
-        expect(list(map(xxhash.xxh3_64_hexdigest, blocks)) == part["checksums"], f"{name}'s checksums differ")
+        for part in entry["parts"]:
+            box = [(first, first + size) for first, size in zip(part["first"], part["size"], strict=True)]
+            suffix = "[" + ", ".join(f"{first}:{end}" for first, end in box) + "]"
+            piece = load_file(folder / part["file"])[name + suffix if len(entry["parts"]) > 1 else name]
+            data = piece.tobytes()
+            blocks = (data[first : first + BLOCK_BYTES] for first in range(0, len(data), BLOCK_BYTES))
+            checksums = list(map(xxhash.xxh3_64_hexdigest, blocks))
+            expect(checksums == part["checksums"], f"{name}'s checksums differ")
+            whole = arrays.setdefault(name, np.zeros(entry["shape"], piece.dtype))
+            whole[tuple(slice(first, end) for first, end in box)] = piece
     return arrays
+
+
+def check_parts() -> None:
+    arrays = read_folder(Path(__file__).parent.parent / "data/tally_v2.checkpoint")
+    names = {"w": 5, "w/1 back in tally": 4, "w/2 back in tally": 3}
+    expected = {name: np.full((2, 3), value, np.float32) for name, value in names.items()}
+    expect(described(arrays) == described(expected), "the stored checkpoint in parts reads differently")
 
 
 def check_both_directions(tool: Path, scratch: Path) -> None:
@@ -102,6 +114,7 @@ def main() -> None:
     saver = build / "tests" / "checkpoint_saver"
     with tempfile.TemporaryDirectory() as scratch:
         check_both_directions(build / "bin" / "weir", Path(scratch))
+        check_parts()
         check_session(saver, Path(scratch, "session"))
         check_full_disk(saver, Path(scratch, "disk"))
     print("The checkpoints passed.")

@@ -223,6 +223,18 @@ TEST_CASE("a stored checkpoint of version 1 loads even after an editor has saved
   CHECK(loaded_tally(session, folder.path()) == 5);
 }
 
+TEST_CASE("a stored checkpoint of version 2 opens in one process and in the command") {
+  const TempFolder folder;
+  const std::string stored = WEIR_TEST_DATA "/tally_v2.checkpoint";
+  weir::Session session(support::tally_plan());
+  CHECK(loaded_tally(session, stored) == 5);
+  CHECK(checkpoint_tool({"show", stored}).ends_with("w/2 back in tally  f32[2, 3] in 4 parts\n"));
+  checkpoint_tool({"convert", stored, folder.path()});
+  CHECK(names_in(folder.path()).size() == 2);
+  CHECK(support::occurrences(bytes_of_file(folder.path() / "weir-checkpoint.json"), R"("version":1,)") == 1);
+  CHECK(loaded_tally(session, folder.path()) == 5);
+}
+
 TEST_CASE("safetensors in the shards of Hugging Face load through their index") {
   const TempFolder folder;
   const weir::Tensors values{{"a", support::counting({2, 3})}, {"b", support::counting({4}, 7)}};

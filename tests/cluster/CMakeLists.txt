@@ -8,3 +8,8 @@ add_dependencies(cluster_links_tests weir_links_peer)
 
 weir_tests(cluster_steps steps_test.cpp)
 target_link_libraries(cluster_steps_tests PRIVATE weir_test_support)
+
+weir_tests(cluster_checkpoints checkpoints_test.cpp)
+target_link_libraries(cluster_checkpoints_tests PRIVATE weir_test_support)
+target_compile_definitions(cluster_checkpoints_tests PRIVATE WEIR_SAVER="$<TARGET_FILE:checkpoint_saver>")
+add_dependencies(cluster_checkpoints_tests checkpoint_saver)
