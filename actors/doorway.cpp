@@ -22,6 +22,10 @@ bool Doorway::exchange(void* parcel) {
   retry([&] {
     if (is_closed_) fail("the inlet \"{}\" was closed, and takes no more items", network_.stage(task_).name);
     if (cause_.exists()) std::rethrow_exception(cause_.get());
+    if (!is_here_) {
+      outcome = network_.is_unwanted(task_) ? Network::Outcome::finished : Network::Outcome::fired;
+      return true;
+    }
     network_.meter(task_).called_at(called);
     outcome = is_finished_ ? Network::Outcome::finished : network_.advance(task_, parcel);
     is_finished_ = outcome == Network::Outcome::finished;
@@ -33,14 +37,14 @@ bool Doorway::exchange(void* parcel) {
 void Doorway::close() {
   retry([&] {
     is_closed_ = true;
-    if (!std::exchange(is_finished_, true)) network_.close(task_);
+    if (!std::exchange(is_finished_, true) && is_here_) network_.close(task_);
     return true;
   });
   wake();
 }
 
 void Doorway::wait_until_closed() {
-  retry([&] { return is_finished_ || cause_.exists() || network_.is_unwanted(task_); });
+  retry([&] { return !is_here_ || is_finished_ || cause_.exists() || network_.is_unwanted(task_); });
 }
 
 void Doorway::wake() {

@@ -10,10 +10,11 @@
 namespace weir::detail {
 
 /// An inlet or an outlet. It obeys the same firing rule as any task, but the program's own threads drive it.
+/// Outside rank 0, an inlet drops what is pushed.
 class Doorway {
  public:
   Doorway(FlowNetwork& network, std::size_t task, const FirstCause& cause)
-      : network_(network), task_(task), cause_(cause) {}
+      : network_(network), task_(task), is_here_(network.is_here(task)), cause_(cause) {}
 
   /// Blocks until an item has gone from or to the `std::optional` at `parcel`, and returns false if none ever
   /// will. Throws the cause if the session stops.
@@ -30,6 +31,7 @@ class Doorway {
 
   FlowNetwork& network_;
   std::size_t task_;
+  bool is_here_;
   const FirstCause& cause_;
   std::atomic<std::uint32_t> wakes_ = 0;
   std::mutex mutex_;

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include <weir/actors/cluster/agreement.hpp>
+#include <weir/actors/cluster/flow_border.hpp>
 #include <weir/actors/engine.hpp>
 #include <weir/actors/failure.hpp>
 #include <weir/actors/step_network.hpp>
@@ -98,14 +99,20 @@ class Engine::Job {
       : task_lines(engine.runtime_),
         stage_lines(engine.runtime_),
         steps(plan, engine.resources_, task_lines, std::bind_front(&Engine::finish_step, &engine)),
-        flows(plan, stage_lines, engine.cause_.exists(), [&engine, this](const Tensors& feeds) {
-          return engine.submit(*this, feeds, /*is_from_flow=*/true).first;
-        }) {}
+        flows(
+            plan, stage_lines, engine.cause_.exists(),
+            [&engine, this](const Tensors& feeds) {
+              return engine.submit(*this, feeds, /*is_from_flow=*/true).first;
+            },
+            engine.resources_.sites()) {
+    if (engine.links_) border.emplace(flows, stage_lines, engine.cause_.exists(), *engine.links_);
+  }
 
   Switchboard task_lines;
   Switchboard stage_lines;
   StepNetwork steps;
   FlowNetwork flows;
+  std::optional<FlowBorder> border;
   std::vector<Doorway*> inlets;
   std::int64_t steps_submitted = 0;
   Bookmark bookmark;
@@ -197,6 +204,8 @@ void Engine::enlist(Job& job, std::vector<Runtime::Task>& tasks) {
     job.stage_lines.connect(doorway);
     if (stage.kind == StageKind::inlet) job.inlets.push_back(&doorway);
   }
+  for (std::size_t end = 0; job.border && end < job.border->size(); ++end)
+    add_actor(*job.border, end, job.stage_lines, job.stage_actors);
 }
 
 Engine::~Engine() { shut_down(); }

@@ -10,7 +10,6 @@
 #include <weir/graph/plan/callables.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/register/fail.hpp>
-#include <weir/register/ring.hpp>
 
 namespace weir::detail {
 namespace {
@@ -19,33 +18,9 @@ constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 
 }  // namespace
 
-struct FlowNetwork::Register {
-  Register(const proto::Stage& stage, const ItemType* item_type, std::size_t reader_count, int stage_count)
-      : items(item_type),
-        is_swept(stage_count > 1 && items->holds_resources),
-        ring(stage.depth(), reader_count + (is_swept ? 1 : 0), stage.initial_tokens(), stage.replicas()),
-        slots(items ? items->make_slots(ring.depth()) : nullptr),
-        reading_stages(stage_count) {}
+struct FlowNetwork::Register : FlowRegister {
+  using FlowRegister::FlowRegister;
 
-  // A sole reader destroys its items. Of several, whoever lets go does so for all, as one more reader.
-  void sweep() {
-    if (!is_swept) return;
-    const std::lock_guard lock(sweeping);
-    const std::size_t sweeper = readers.size();
-    const std::uint64_t tokens = ring.left_to(sweeper);
-    for (std::uint64_t token = 0; token < tokens; ++token)
-      items->clear_slot(slots.get(), (ring.read_slot(sweeper) + token) % ring.depth());
-    ring.release(sweeper, tokens);
-  }
-
-  const ItemType* items;
-  bool is_swept;
-  Ring ring;
-  std::shared_ptr<void> slots;
-  std::mutex sweeping;
-  int reading_stages;
-  std::vector<std::size_t> writers;
-  std::vector<std::size_t> readers;
   Loop* loop = nullptr;
 };
 
@@ -76,6 +51,12 @@ struct FlowNetwork::Loop {
 };
 
 struct alignas(64) FlowNetwork::Task {
+  // The program may change or destroy what it pulls, so an outlet's item goes to the other processes first.
+  bool awaits_sending() const {
+    return !inputs.empty() &&
+           inputs[0].reg->ring.read_position(inputs[0].party) >= inputs[0].reg->first_unsent;
+  }
+
   int stage = 0;
   std::unique_ptr<Body> body;
   std::vector<Port> inputs;
@@ -85,6 +66,8 @@ struct alignas(64) FlowNetwork::Task {
   bool output_is_closed = false;
   bool is_blocking = false;
   std::unique_ptr<Meter> meter = std::make_unique<Meter>();
+  // Shown in its place for an outlet outside rank 0, since a trace has each task in one process.
+  std::unique_ptr<Meter> idle_meter;
 };
 
 // What a task can do now.
@@ -99,38 +82,60 @@ struct FlowNetwork::Chance {
 };
 
 FlowNetwork::FlowNetwork(Plan plan, Listener& listener, const std::atomic<bool>& stopping,
-                         const SubmitStep& submit)
+                         const SubmitStep& submit, const Sites& sites)
     : plan_(std::move(plan)),
       listener_(listener),
       stopping_(stopping),
-      loops_(plan_.message().stages_size()) {
+      loops_(plan_.message().stages_size()),
+      sites_(sites),
+      routes_(item_routes(plan_.message(), sites)) {
   const Repeated<proto::Stage>& stages = plan_.message().stages();
   if (std::ssize(plan_.callables().stages) != stages.size()) {
     fail(
         R"(the plan "{}" has only the name of the stage "{}", and not its function; compile the job to run it)",
         plan_.name(), stages[0].name());
   }
-  std::vector<std::size_t> readers(stages.size());
-  std::vector<int> reading_stages(stages.size());
-  for (const proto::Stage& stage : stages) {
-    for (const int input : stage.inputs()) {
-      readers[input] += stage.replicas();
-      ++reading_stages[input];
-    }
-  }
-  for (int index = 0; index < stages.size(); ++index) {
-    registers_.push_back(std::make_unique<Register>(
-        stages[index], plan_.callables().stages[index]->code.gives, readers[index], reading_stages[index]));
-  }
+  add_registers();
   for (int index = 0; index < stages.size(); ++index) add_replicas(index, submit);
+  add_route_ends();
   find_loops();
 }
 
 FlowNetwork::~FlowNetwork() = default;
 
+void FlowNetwork::add_registers() {
+  const Repeated<proto::Stage>& stages = plan_.message().stages();
+  std::vector<FlowRegister::Parties> parties(stages.size());
+  const auto add_readers = [&](int input, int count) {
+    parties[input].readers += count;
+    ++parties[input].reading_stages;
+  };
+  for (const proto::Stage& stage : stages) {
+    if (!runs_in(stage, sites_.rank(), sites_)) continue;
+    for (const int input : stage.inputs()) add_readers(input, stage.replicas());
+  }
+  for (const ItemRoute& route : routes_) {
+    if (route.from == sites_.rank()) add_readers(route.stage, 1);
+  }
+  for (int index = 0; index < stages.size(); ++index) {
+    const proto::Stage& stage = stages[index];
+    const bool is_written_here = runs_in(stage, sites_.rank(), sites_);
+    const bool has_slots = is_written_here || parties[index].readers > 0;
+    if (is_written_here) parties[index].writers = stage.replicas();
+    registers_.push_back(std::make_unique<Register>(
+        has_slots ? plan_.callables().stages[index]->code.gives : nullptr, stage.depth(),
+        is_written_here ? stage.initial_tokens() : 0, parties[index]));
+  }
+}
+
 void FlowNetwork::add_replicas(int stage, const SubmitStep& submit) {
   const proto::Stage& message = plan_.message().stages(stage);
-  const auto port_to = [&](int number, std::size_t tokens, std::vector<std::size_t> Register::* parties) {
+  if (!runs_in(message, sites_.rank(), sites_)) {
+    for (int replica = 0; replica < message.replicas(); ++replica)
+      tasks_.push_back({.stage = stage, .output = {.reg = registers_[stage].get(), .number = stage}});
+    return;
+  }
+  const auto port_to = [&](int number, std::size_t tokens, std::vector<std::size_t> FlowRegister::* parties) {
     Register& reg = *registers_[number];
     (reg.*parties).push_back(tasks_.size());
     const std::size_t stride = tokens * message.replicas();
@@ -162,7 +167,17 @@ void FlowNetwork::add_replicas(int stage, const SubmitStep& submit) {
     task.lanes.resize(task.inputs.size());
     task.pace = Pace(message.kind() == proto::Stage::FLATTEN ? task.output.reg->ring.depth() / 2 : most);
     task.body->prime(task.output.lane_at(0));
+    if (sites_.process_of(message) != sites_.rank()) task.idle_meter = std::make_unique<Meter>();
     tasks_.push_back(std::move(task));
+  }
+}
+
+void FlowNetwork::add_route_ends() {
+  for (std::size_t end = size(); const ItemRoute& route : routes_) {
+    Register& reg = *registers_[route.stage];
+    if (route.touches(sites_.rank()))
+      (route.from == sites_.rank() ? reg.readers : reg.writers).push_back(end);
+    ++end;
   }
 }
 
@@ -174,19 +189,22 @@ void FlowNetwork::find_loops() {
     registers_[stage++]->loop = &loops_[loop];
 
   for (std::size_t index = 0; index < tasks_.size(); ++index) {
-    const Task& task = tasks_[index];
-    Loop& loop = *task.output.reg->loop;
+    Loop& loop = *tasks_[index].output.reg->loop;
     loop.tasks.push_back(index);
-    for (const Port& port : task.inputs) port.reg->loop->outside_readers += port.reg->loop == &loop ? 0 : 1;
-    // Other stages that nobody reads run for their effects, until their inputs end.
-    if (task.inputs.empty() && task.output.reg->readers.empty()) loop.is_unwanted = true;
+    for (const std::size_t input : inputs[tasks_[index].stage])
+      registers_[input]->loop->outside_readers += registers_[input]->loop == &loop ? 0 : 1;
+  }
+  // Other stages that nobody reads run for their effects, until their inputs end.
+  for (std::size_t stage = 0; stage < inputs.size(); ++stage) {
+    Loop& loop = *registers_[stage]->loop;
+    if (inputs[stage].empty() && loop.outside_readers == 0) loop.is_unwanted = true;
   }
 }
 
 void FlowNetwork::start() {
   if (started_) return;
   if (const std::lock_guard lock(starting_); started_.exchange(true)) return;
-  for (std::size_t task = 0; task < size(); ++task) listener_.wake(task);
+  for (std::size_t task = 0; task < size() + routes_.size(); ++task) listener_.wake(task);
 }
 
 void FlowNetwork::start_from(const Bookmark& bookmark) {
@@ -202,15 +220,25 @@ const Stage& FlowNetwork::stage(std::size_t task) const {
 
 bool FlowNetwork::is_unwanted(std::size_t task) const { return tasks_[task].output.reg->loop->is_unwanted; }
 
+bool FlowNetwork::is_here(std::size_t task) const {
+  return runs_in(plan_.message().stages(tasks_[task].stage), sites_.rank(), sites_);
+}
+
+FlowRegister& FlowNetwork::output_of(int stage) { return *registers_[stage]; }
+
 Home FlowNetwork::home(std::size_t task) const {
   const proto::Stage& stage = plan_.message().stages(tasks_[task].stage);
   if (stage.kind() == proto::Stage::INLET || stage.kind() == proto::Stage::OUTLET)
     return {Home::Kind::program};
+  if (!is_here(task)) return {Home::Kind::elsewhere};
   if (stage.has_device()) return {Home::Kind::device, to_string(decode(stage.device()))};
   return {stage.blocking() ? Home::Kind::thread : Home::Kind::pool};
 }
 
-Meter& FlowNetwork::meter(std::size_t task) { return *tasks_[task].meter; }
+Meter& FlowNetwork::meter(std::size_t task) {
+  const Task& self = tasks_[task];
+  return self.idle_meter ? *self.idle_meter : *self.meter;
+}
 
 FlowNetwork::Chance FlowNetwork::look(const Task& task) const {
   if (!started_) return {.wait = Wait{Wait::Cause::start}};
@@ -244,7 +272,9 @@ FlowNetwork::Chance FlowNetwork::look(const Task& task) const {
   return chance;
 }
 
-std::optional<Wait> FlowNetwork::wait_of(std::size_t task) const { return look(tasks_[task]).wait; }
+std::optional<Wait> FlowNetwork::wait_of(std::size_t task) const {
+  return is_here(task) ? look(tasks_[task]).wait : Wait{Wait::Cause::start};
+}
 
 Network::Outcome FlowNetwork::advance(std::size_t task, void* parcel) {
   Task& self = tasks_[task];
@@ -254,6 +284,7 @@ Network::Outcome FlowNetwork::advance(std::size_t task, void* parcel) {
     finish(self);
     return Outcome::finished;
   }
+  if (parcel != nullptr && self.awaits_sending()) return Outcome::waiting;
 
   const Progress done = fire(self, chance, parcel);
   pass_on(self, done.taken, done.given * (chance.short_take > 0 ? chance.short_give : self.output.stride));
@@ -338,15 +369,24 @@ void FlowNetwork::finish(Task& task) {
   if (task.body->holds_group()) pass_on(task, 0, 1);
   task.body.reset();  // The function's own destructor may be what completes a file.
   close_output(task);
+  note_finished(task.stage);
   for (const Port& port : task.inputs) {
     port.reg->ring.leave(port.party);
     port.reg->sweep();
-    Loop& loop = *port.reg->loop;
-    if (&loop != task.output.reg->loop && --loop.outside_readers == 0) {
-      loop.is_unwanted = true;
-      wake(loop.tasks);
-    }
     wake(port.reg->writers);
+  }
+  // An outlet finishes only after its stream, and in each process by itself.
+  if (report_finished_ && !task.inputs.empty() &&
+      plan_.message().stages(task.stage).kind() != proto::Stage::OUTLET)
+    report_finished_(task.stage);
+}
+
+void FlowNetwork::note_finished(int stage) {
+  for (const int input : plan_.message().stages(stage).inputs()) {
+    Loop& loop = *registers_[input]->loop;
+    if (&loop == registers_[stage]->loop || --loop.outside_readers > 0) continue;
+    loop.is_unwanted = true;
+    wake(loop.tasks);
   }
 }
 

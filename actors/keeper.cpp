@@ -9,6 +9,7 @@
 #include <weir/actors/keeper.hpp>
 #include <weir/actors/restoration.hpp>
 #include <weir/graph/plan/callables.hpp>
+#include <weir/graph/plan/item_routes.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/kernels/cpu/backend.hpp>
 #include <weir/register/fail.hpp>
@@ -39,7 +40,9 @@ Sites sites_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
       if (cluster.processes > 1 && !device_of(stream).is_cpu()) fail("a job on GPUs runs in one process");
     }
   }
-  return {messages, cluster.processes, cluster.rank, cluster.devices_per_process};
+  const Sites sites(messages, cluster.processes, cluster.rank, cluster.devices_per_process);
+  for (const Plan& plan : plans) expect_items_to_cross(plan, sites);
+  return sites;
 }
 
 Call call_on_path(Call::Kind kind, const std::filesystem::path& path, CheckpointFormat format = {}) {

@@ -9,7 +9,7 @@ target_sources(weir PRIVATE
   passes/micro_batch.cpp passes/pack_weights.cpp passes/place_copies.cpp passes/prune.cpp passes/rewrite.cpp
   passes/split_choice.cpp
   plan/bridges.cpp plan/costs.cpp plan/cursor.cpp plan/cut.cpp plan/depths.cpp plan/feeds.cpp plan/grouping.cpp plan/intervals.cpp
-  plan/memory.cpp plan/message.cpp plan/print.cpp plan/proof.cpp plan/rates.cpp plan/schedule.cpp
+  plan/item_routes.cpp plan/memory.cpp plan/message.cpp plan/print.cpp plan/proof.cpp plan/rates.cpp plan/schedule.cpp
   plan/stages.cpp plan/storage.cpp plan/task_writer.cpp plan/token_game.cpp plan/verify.cpp)
 # Parts of tensors, random numbers, losses and quantization.
 target_sources(weir PRIVATE operators/initializers.cpp operators/quantization.cpp operators/random.cpp operators/slices.cpp)

@@ -1,5 +1,6 @@
 #include "support/random_flows.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <span>
 
@@ -19,7 +20,8 @@ void blend(const In& in, Out& out) {
 
 }  // namespace
 
-RandomFlows::RandomFlows(std::uint64_t seed, const Options& options) : options_(options), random_(seed) {
+RandomFlows::RandomFlows(std::uint64_t seed, const Options& options)
+    : options_(options), random_(seed), places_(~seed) {
   Items items(pick(120));
   std::iota(items.begin(), items.end(), 0);
   const auto count = [n = Item{0}, end = options.is_endless ? ~Item{0} : items.size()]() mutable {
@@ -39,10 +41,16 @@ RandomFlows::RandomFlows(std::uint64_t seed, const Options& options) : options_(
   }
 }
 
+weir::StageOptions RandomFlows::placed(weir::StageOptions options) {
+  const auto device = static_cast<int>(places_() % (options_.devices + 1));
+  if (device < options_.devices) options.placement = weir::cpu(device);
+  return options;
+}
+
 weir::StageOptions RandomFlows::options_for(const std::string& name, bool may_replicate) {
   const int depth = pick(4) == 0 ? pins[name] = 1 + pick(6) : 0;
   const int replicas = pick(3) == 0 ? 2 + pick(2) : 1;
-  return {.depth = options_.pins ? depth : 0, .replicas = may_replicate ? replicas : 1};
+  return placed({.depth = options_.pins ? depth : 0, .replicas = may_replicate ? replicas : 1});
 }
 
 RandomFlows::Branch RandomFlows::grow(const Branch& from) {
@@ -50,7 +58,7 @@ RandomFlows::Branch RandomFlows::grow(const Branch& from) {
   const int kind = pick(8);
   Branch result{.count = from.count, .per = from.per};
   if (kind == 0 && from.count < 30) {
-    result.flow = weir::repeat(from.flow, n);
+    result.flow = weir::repeat(from.flow, n, placed());
     for (const Item item : from.items) result.items.insert(result.items.end(), n, item);
     result.count *= n;
   } else if (kind == 1 && from.per < 30) {
@@ -62,7 +70,7 @@ RandomFlows::Branch RandomFlows::grow(const Branch& from) {
     }
     result.per *= n;
   } else if (kind == 2) {
-    result.flow = weir::unpack(weir::pack(from.flow, n), n);
+    result.flow = weir::unpack(weir::pack(from.flow, n, placed()), n, placed());
     result.items = from.items;
   } else if (kind == 3) {
     return looped(from);
@@ -108,13 +116,13 @@ RandomFlows::Branch RandomFlows::joined(const Branch& a, Branch b) {
 RandomFlows::Branch RandomFlows::looped(const Branch& from) {
   const int group = 1 + pick(3);
   const Items initial(group + pick(3), 5);
-  const weir::Feedback<Item> earlier = job.feedback(next_name(), initial);
+  const weir::Feedback<Item> earlier = job.feedback(next_name(), initial, placed());
   const std::string name = next_name();
   Branch result{weir::map(name, weir::zip(from.flow, earlier.flow()), mix, options_for(name, true)),
                 {},
                 from.count,
                 from.per};
-  earlier.close(weir::unpack(weir::pack(result.flow, group), group));
+  earlier.close(weir::unpack(weir::pack(result.flow, group, placed()), group, placed()));
   for (std::size_t i = 0; i < from.items.size(); ++i) {
     result.items.push_back(
         mix(from.items[i], i < initial.size() ? initial[i] : result.items[i - initial.size()]));
@@ -124,15 +132,26 @@ RandomFlows::Branch RandomFlows::looped(const Branch& from) {
 
 void RandomFlows::keep(Branch branch) {
   if (pick(4) == 0) {
-    branch.flow = weir::filter(next_name(), branch.flow, [](Item item) { return item % 3 != 0; },
-                               {.replicas = 1 + pick(2)});
+    branch.flow = weir::filter(
+        next_name(), branch.flow, [](Item item) { return item % 3 != 0; }, placed({.replicas = 1 + pick(2)}));
     std::erase_if(branch.items, [](Item item) { return item % 3 == 0; });
   }
+  if (options_.most_kept > 0) {
+    const auto tickets = job.source(
+        next_name(),
+        [left = options_.most_kept]() mutable { return left-- > 0 ? std::optional(0) : std::nullopt; },
+        placed());
+    branch.flow = weir::map(
+        next_name(), weir::zip(branch.flow, tickets), [](Item item, int) { return item; }, placed());
+    branch.items.resize(std::min<std::size_t>(branch.items.size(), options_.most_kept));
+  }
   expected.push_back(branch.items);
-  weir::sink(next_name(), branch.flow,
-             [&kept = seen.emplace_back(), keeps = !options_.is_endless](Item item) {
-               if (keeps) kept.push_back(item);
-             });
+  weir::sink(
+      next_name(), branch.flow,
+      [&kept = seen.emplace_back(), keeps = !options_.is_endless || options_.most_kept > 0](Item item) {
+        if (keeps) kept.push_back(item);
+      },
+      placed());
 }
 
 }  // namespace support

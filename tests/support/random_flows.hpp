@@ -23,6 +23,10 @@ class RandomFlows {
     bool pins = false;
     /// The source never ends, and the sinks keep nothing.
     bool is_endless = false;
+    /// If not 0, each sink stops after this many items, and keeps them even if the source is endless.
+    int most_kept = 0;
+    /// If not 0, most stages are placed on one of this many CPU devices. The graph is the same either way.
+    int devices = 0;
   };
 
   RandomFlows(std::uint64_t seed, const Options& options);
@@ -46,6 +50,7 @@ class RandomFlows {
 
   int pick(int limit) { return static_cast<int>(random_() % limit); }
   std::string next_name() { return "s" + std::to_string(names_++); }
+  weir::StageOptions placed(weir::StageOptions options = {});
   weir::StageOptions options_for(const std::string& name, bool may_replicate);
   Branch grow(const Branch& from);
   Branch windowed(const Branch& from, int take, int give);
@@ -55,6 +60,7 @@ class RandomFlows {
 
   Options options_;
   std::mt19937_64 random_;
+  std::mt19937_64 places_;
   int names_ = 0;
   std::vector<Branch> branches_;
 };
