@@ -249,13 +249,7 @@ void Engine::serve(std::function<void(const Call&)> perform) {
   });
 }
 
-void Engine::lead(const std::function<void()>& calls) {
-  if (agenda_) {
-    agenda_->lead(calls);
-  } else {
-    calls();
-  }
-}
+void Engine::lead(const std::function<void()>& calls) { agenda_->lead(calls); }
 
 void Engine::leave() {
   if (agenda_) agenda_->leave();
@@ -335,6 +329,20 @@ void Engine::stopping_on_failure(const std::function<void()>& use_devices) {
   }
 }
 
+// The others wait for this process's part, so it cannot give up and go on as a lone process does.
+void Engine::in_step_with_others(const std::function<void()>& act) {
+  stopping_on_failure([&] {
+    try {
+      act();
+    } catch (const RunError&) {
+      throw;
+    } catch (...) {
+      if (!links_) throw;
+      fail_nesting("a call that the other processes take part in failed");
+    }
+  });
+}
+
 void Engine::drain() {
   const Nanoseconds since = current_ ? current_->steps.program().await.stamp() : 0;
   wait_until_finished(std::numeric_limits<std::int64_t>::max());
@@ -371,13 +379,22 @@ Tensors Engine::run(std::string_view name, const Tensors& feeds) {
   return results;
 }
 
+std::int64_t Engine::checked_rows(const Job& next, const Tensors& feeds) {
+  try {
+    return next.steps.check(feeds);
+  } catch (const Error&) {
+    if (agenda_ && !agenda_->is_made_alone()) agenda_->note_refused_feeds();
+    throw;
+  }
+}
+
 std::pair<std::future<Tensors>, std::int64_t> Engine::submit(Job& next, const Tensors& given,
                                                              bool is_from_flow) {
   const bool has_positions = std::ranges::any_of(given, is_position);
   Tensors inputs = has_positions ? given : Tensors();
   std::map<std::string, Position> positions = take_positions(inputs);
   const Tensors& feeds = has_positions ? inputs : given;
-  const std::int64_t rows = next.steps.check(feeds);
+  const std::int64_t rows = checked_rows(next, feeds);
   const Nanoseconds called = next.steps.program().submit_called();
   const Agenda::Turn turn =
       take_turn(agenda_ ? Call{.subject = next.steps.plan().name(), .tensors = given} : Call{});
@@ -389,7 +406,7 @@ std::pair<std::future<Tensors>, std::int64_t> Engine::submit(Job& next, const Te
   std::future<Tensors> future = unfinished_[next.steps_submitted].get_future();
   lock.unlock();
   next.steps.program().admitted(called, is_from_flow);
-  stopping_on_failure([&] { next.steps.begin_step(feeds, rows); });
+  in_step_with_others([&] { next.steps.begin_step(feeds, rows); });
   ++next.bookmark.steps;
   for (auto& [reader, position] : positions) next.bookmark.positions[reader] = std::move(position);
   return {std::move(future), next.steps_submitted++};
@@ -417,7 +434,7 @@ Tensor Engine::get(std::string_view variable) {
   const std::lock_guard call(calls_);
   drain();
   Tensor value;
-  stopping_on_failure([&] { value = resources_.variable(variable).read(); });
+  in_step_with_others([&] { value = resources_.variable(variable).read(); });
   return value;
 }
 
@@ -427,13 +444,17 @@ void Engine::set(std::string_view variable, const Tensor& value) {
       take_turn({.kind = Call::Kind::set, .subject = std::string(variable), .tensors = {{"", value}}});
   const std::lock_guard call(calls_);
   drain();
-  stopping_on_failure([&] { resources_.variable(variable).write(value); });
+  in_step_with_others([&] { resources_.variable(variable).write(value); });
   meet();
 }
 
 Bookmark Engine::bookmark(std::string_view name) {
+  const Job& asked = job(name);
+  const bool is_agreed = agenda_ && !agenda_->is_made_alone() && !cause_.exists();
+  const Agenda::Turn turn =
+      is_agreed ? take_turn({Call::Kind::bookmark, std::string(name)}) : Agenda::Turn(nullptr, nullptr);
   const std::lock_guard call(calls_);
-  return job(name).bookmark;
+  return asked.bookmark;
 }
 
 void Engine::between_steps(const std::function<void(const std::vector<JobAtRest>&)>& use) {

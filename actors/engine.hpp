@@ -57,6 +57,7 @@ class Engine final : Runtime::Listener {
   Agenda::Turn take_turn(const Call& call);
   /// Begins to make the calls that rank 0 forwards. Those that are not the engine's own go to `perform`.
   void serve(std::function<void(const Call&)> perform);
+  /// Only for one of several processes.
   void lead(const std::function<void()>& calls);
   /// Waits until the other processes have no more use for this one.
   void leave();
@@ -81,6 +82,8 @@ class Engine final : Runtime::Listener {
   std::unique_lock<std::mutex> wait_until_finished(std::int64_t step);
   void drain();
   void meet();
+  std::int64_t checked_rows(const Job& next, const Tensors& feeds);
+  void in_step_with_others(const std::function<void()>& act);
   void stopping_on_failure(const std::function<void()>& use_devices);
   void stop(const char* reason);
   void on_stopping() override;

@@ -45,6 +45,25 @@ Sites sites_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
   return sites;
 }
 
+// Otherwise the other processes would wait for this one until their time is up, and never learn why.
+void tell_others_of_failure(const ClusterOptions& cluster) {
+  const std::string cause = message_of(std::current_exception());
+  try {
+    Links(cluster).fail(cause);
+  } catch (const RunError&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report.
+  }
+}
+
+Resources resources_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
+  const Sites sites = sites_for(plans, cluster);
+  try {
+    return {plans, make_cpu_backend(), sites};
+  } catch (const RunError&) {
+    if (cluster.processes > 1) tell_others_of_failure(cluster);
+    throw;
+  }
+}
+
 Call call_on_path(Call::Kind kind, const std::filesystem::path& path, CheckpointFormat format = {}) {
   return {kind, path.string(), static_cast<std::uint8_t>(format)};
 }
@@ -73,7 +92,7 @@ Engine* Keeper::Lease::operator->() const {
 Keeper::Keeper(const std::vector<Plan>& plans, SessionOptions options)
     : plans_(checked(plans)),
       options_(resolved(std::move(options))),
-      resources_(plans_, make_cpu_backend(), sites_for(plans_, options_.cluster)),
+      resources_(resources_for(plans_, options_.cluster)),
       owned_engine_(std::make_unique<Engine>(plans_, resources_, options_)) {
   publish_engine();
   options_.trace = {};  // A later engine must not overwrite the trace of a failure.

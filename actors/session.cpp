@@ -59,7 +59,13 @@ LoadReport Session::load(const std::filesystem::path& path, const LoadOptions& o
   return keeper().load(path, options);
 }
 
-void Session::lead(const std::function<void()>& calls) { keeper().engine()->lead(calls); }
+void Session::lead(const std::function<void()>& calls) {
+  if (keeper().resources().sites().processes() == 1) {
+    calls();
+  } else {
+    keeper().engine()->lead(calls);
+  }
+}
 
 void Session::cancel() {
   if (const detail::Keeper::Lease engine = keeper().engine()) engine->cancel();

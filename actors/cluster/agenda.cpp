@@ -36,21 +36,8 @@ bool is_on_path(Call::Kind kind) {
 }
 
 std::string describe_call(const Call& call) {
-  constexpr std::array names{"submit", "get", "set", "save", "save_async", "load", "run_to_end"};
+  constexpr std::array names{"submit", "get", "set", "save", "save_async", "load", "run_to_end", "bookmark"};
   return fmt::format("{}(\"{}\")", names.at(static_cast<std::size_t>(call.kind)), printable(call.subject));
-}
-
-std::uint64_t digest_of(const Tensors& tensors, bool with_elements) {
-  std::uint64_t digest = 0;
-  const auto mix = [&](const auto& bytes) {
-    digest = XXH3_64bits_withSeed(bytes.data(), bytes.size(), digest);
-  };
-  for (const auto& [name, tensor] : tensors) {
-    mix(name);
-    mix(to_string(tensor.shape()));
-    if (with_elements && tensor.device().is_cpu()) mix(tensor.bytes());
-  }
-  return digest;
 }
 
 }  // namespace
@@ -95,6 +82,19 @@ void Agenda::act_as_deputy(const std::function<void(const Call&)>& perform) {
   deputy_id_ = {};
 }
 
+std::uint64_t Agenda::digest_of(const Call& call) const {
+  std::uint64_t digest = compares_feeds_ ? 0 : refused_feeds_.load();
+  const auto mix = [&](const auto& bytes) {
+    digest = XXH3_64bits_withSeed(bytes.data(), bytes.size(), digest);
+  };
+  for (const auto& [name, tensor] : call.tensors) {
+    mix(name);
+    mix(to_string(tensor.shape()));
+    if (compares_feeds_ && tensor.device().is_cpu()) mix(tensor.bytes());
+  }
+  return digest;
+}
+
 void Agenda::throw_if_stopped() const {
   if (cause_.exists()) std::rethrow_exception(cause_.get());
 }
@@ -117,7 +117,7 @@ Agenda::Turn Agenda::take_turn(const Call& call) {
 
 Agenda::Turn Agenda::announce(const Call& call, bool is_forwarded) {
   using Topic = AgendaHeader::Topic;
-  std::string word = word_of({.number = is_forwarded ? 0 : digest_of(call.tensors, compares_feeds_),
+  std::string word = word_of({.number = is_forwarded ? 0 : digest_of(call),
                               .subject_bytes = static_cast<std::uint32_t>(call.subject.size()),
                               .topic = is_forwarded ? Topic::forwarded_call : Topic::call,
                               .kind = call.kind,
@@ -133,7 +133,7 @@ Agenda::Turn Agenda::announce(const Call& call, bool is_forwarded) {
 }
 
 Agenda::Turn Agenda::follow(const Call& call) {
-  const std::uint64_t digest = digest_of(call.tensors, compares_feeds_);
+  const std::uint64_t digest = digest_of(call);
   std::unique_lock own_turn(turns_);
   count_call(call);
   std::unique_lock lock(mutex_);
@@ -150,11 +150,11 @@ Agenda::Turn Agenda::follow(const Call& call) {
         "except within Session::lead",
         calls_, describe_call(first.call), describe_call(call), links_.rank());
   } else if (first.digest != digest) {
-    difference = fmt::format(
-        "call {} of the session, {}, has other tensors in rank {} than in rank 0; every process must give "
-        "the "
-        "same ones, so seed whatever is random",
-        calls_, describe_call(call), links_.rank());
+    difference = fmt::format("call {} of the session, {}, has other tensors in rank {} than in rank 0; {}",
+                             calls_, describe_call(call), links_.rank(),
+                             compares_feeds_
+                                 ? "every process must give the same ones, so seed whatever is random"
+                                 : "their shapes differ, or an earlier step was refused in only one of them");
   }
   if (!difference.empty()) stop_(std::make_exception_ptr(RunError(difference)));
   throw_if_stopped();
@@ -198,6 +198,7 @@ void Agenda::lead(const std::function<void()>& calls) {
 }
 
 void Agenda::leave() {
+  if (cause_.exists()) return;  // The others must hear the cause, and not that this process has left.
   std::unique_lock lock(mutex_);
   tell_others(word_of({.number = calls_, .topic = AgendaHeader::Topic::departure}));
   changed_.wait(lock, [this] { return cause_.exists() || departures_ + 1 == links_.size(); });

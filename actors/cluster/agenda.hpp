@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -20,7 +21,7 @@ namespace weir::detail {
 
 /// A call of a session that every process must take part in.
 struct Call {
-  enum class Kind : std::uint8_t { submit, get, set, save, save_async, load, run_to_end };
+  enum class Kind : std::uint8_t { submit, get, set, save, save_async, load, run_to_end, bookmark };
 
   Kind kind = Kind::submit;
   std::string subject{};  ///< A job, a variable or a path.
@@ -48,6 +49,10 @@ class Agenda final : Links::Receiver {
   /// Throws the session's cause if it stops, as it does when the processes' calls differ. Throws `Error` for
   /// a call that cannot be made from this thread.
   Turn take_turn(const Call& call);
+  /// Whether this thread's calls are ones that the other processes' programs do not make.
+  bool is_made_alone();
+  /// Feeds that are not compared may be refused in one process only, which must not pass for the next step's.
+  void note_refused_feeds() { ++refused_feeds_; }
   void lead(const std::function<void()>& calls);
   /// Returns when every process has called it, or the session stops. Until then the deputy goes on.
   void leave();
@@ -69,7 +74,7 @@ class Agenda final : Links::Receiver {
 
   void on_word(int from, std::string word) override;
   void tell_others(const std::string& word);
-  bool is_made_alone();
+  std::uint64_t digest_of(const Call& call) const;
   Turn announce(const Call& call, bool is_forwarded);
   Turn follow(const Call& call);
   void count_call(const Call& call);
@@ -83,6 +88,7 @@ class Agenda final : Links::Receiver {
   Stop stop_;
   bool compares_feeds_;
   Links::Channel channel_;
+  std::atomic<std::uint64_t> refused_feeds_ = 0;
   Turns turns_;  // Of the program's calls, and in rank 0 of all.
 
   std::mutex mutex_;

@@ -265,6 +265,33 @@ TEST_CASE("different feeds stop the job unless the comparison is off") {
   });
 }
 
+TEST_CASE("a batch that only one process refuses does not shift the later ones") {
+  for (const std::string& message : failures_on(2, [](ClusterOptions cluster) {
+         cluster.compare_feeds = false;
+         Session session(two_stage_mlp(), {.cluster = cluster});
+         Tensors feeds = small_batch(1);
+         if (cluster.rank == 1) {
+           feeds["label"] = support::counting({12}, 0, weir::DType::i32);
+           CHECK_THROWS_AS(session.run(feeds), weir::Error);
+           feeds = small_batch(2);
+         }
+         session.run(feeds);
+       }))
+    CHECK(message.c_str() == Contains("an earlier step was refused in only one"));
+}
+
+TEST_CASE("a process that lacks the memory tells the others") {
+  weir::Job job("vast");
+  const weir::Value x = job.input("x", {1});
+  job.output("near", x + x);
+  job.on(cpu(1));
+  job.output("far", weir::sum(job.variable("w", {1 << 23, 1 << 23}, weir::init::constant(0))));
+  const weir::Plan plan = weir::compile(job);
+  const std::vector<std::string> messages =
+      failures_on(2, [&](const ClusterOptions& cluster) { Session(plan, {.cluster = cluster}); });
+  CHECK(messages[0].c_str() == Contains("rank 1: the session needs 256.0 TiB"));
+}
+
 TEST_CASE("a call that some processes do not make is an error and no hang") {
   for (const int caller : {0, 1}) {
     CAPTURE(caller);
@@ -304,6 +331,7 @@ TEST_CASE("the other processes take part in what rank 0 alone asks for") {
       session.set("head.bias", support::counting({3}, support::numbers(session.get("hidden.bias"))[0]));
     });
     CHECK(leads == (cluster.rank == 0 ? 1 : 0));
+    CHECK(session.bookmark().steps == 2);
     outcome.results.push_back(session.run(small_batch(3)));
     outcome.variables = support::variables_of(session);
     return outcome;
