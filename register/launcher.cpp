@@ -69,7 +69,7 @@ std::optional<int> tasks_on_node(const Variables& variables, const char* name, i
   const int node = number_in(variables, "SLURM_NODEID", 0, count - 1).value_or(0);
   for (int to_skip = node, tasks = 0; take_number(rest, tasks) && tasks >= 1 && tasks <= count;) {
     int nodes = 1;
-    if (take_prefix(rest, "(x") && !(take_number(rest, nodes) && nodes >= 1 && take_prefix(rest, ")"))) break;
+    if (take_prefix(rest, "(x") && (!take_number(rest, nodes) || nodes < 1 || !take_prefix(rest, ")"))) break;
     if (!rest.empty() && !take_prefix(rest, ",")) break;
     if (to_skip < nodes) return tasks;
     to_skip -= nodes;

@@ -90,10 +90,11 @@ Allowance cgroup_allowance(const std::string& membership, const std::string& mou
 
 int launcher_cores(const std::string& proc, int parent, std::string_view rank_variable) {
   const std::string assignment = std::string(rank_variable) + '=';
-  std::string folder = proc + '/' + std::to_string(parent);
-  while (entry_in(folder + "/environ", assignment, '\0'))
-    folder = proc + '/' + entry_in(folder + "/status", "PPid:\t", '\n').value_or("0");
-  return bits_in(entry_in(folder + "/status", "Cpus_allowed:", '\n').value_or(""));
+  const auto file = [&](const std::string& id, const char* name) { return proc + '/' + id + '/' + name; };
+  std::string id = std::to_string(parent);
+  while (entry_in(file(id, "environ"), assignment, '\0'))
+    id = entry_in(file(id, "status"), "PPid:\t", '\n').value_or("0");
+  return bits_in(entry_in(file(id, "status"), "Cpus_allowed:", '\n').value_or(""));
 }
 
 int share_of_cores(int own, int launcher, int quota, int processes) {
