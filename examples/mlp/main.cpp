@@ -26,6 +26,7 @@ struct Settings {
   std::string schedule = "1f1b";
   std::int64_t stages = 0;
   std::int64_t replicas = 1;
+  std::int64_t tensor_parallel = 1;
   std::int64_t zero = 0;
   std::int64_t micro_batches = 0;
   std::int64_t epochs = 3;
@@ -69,29 +70,32 @@ DataSet load(const Settings& settings) {
 
 // On several devices, the batch is shared out and the weights are copied, unless the job says otherwise.
 weir::CompileOptions options_of(const Settings& settings) {
-  const std::int64_t default_stages = settings.replicas == 1 ? 2 : 1;
+  const std::int64_t default_stages = settings.replicas * settings.tensor_parallel == 1 ? 2 : 1;
   const std::int64_t stages = settings.stages > 0 ? settings.stages : default_stages;
   weir::CompileOptions options{.micro_batches = stages == 1 ? 1 : 8,
                                .schedule = settings.schedule,
                                .zero = static_cast<int>(settings.zero)};
   if (settings.micro_batches > 0) options.micro_batches = static_cast<int>(settings.micro_batches);
   for (std::int64_t stage = 0; stage < stages; ++stage) {
-    std::vector<int> devices(settings.replicas);
-    std::iota(devices.begin(), devices.end(), static_cast<int>(stage * settings.replicas));
-    options.stages.push_back(settings.device == "cuda" ? weir::cuda(devices) : weir::cpu(devices));
+    std::vector<int> indices(settings.replicas * settings.tensor_parallel);
+    std::iota(indices.begin(), indices.end(), static_cast<int>(stage * std::ssize(indices)));
+    const weir::Placement devices = settings.device == "cuda" ? weir::cuda(indices) : weir::cpu(indices);
+    options.stages.push_back(
+        settings.tensor_parallel > 1 ? devices.mesh({settings.replicas, settings.tensor_parallel}) : devices);
   }
   return options;
 }
 
 void run(const Settings& settings) {
   const DataSet data = load(settings);
+  const weir::CompileOptions options = options_of(settings);
   const Model model{.features = data.train.pixels.shape()[1],
                     .pixel_type = data.train.pixels.dtype(),
                     .classes = data.classes,
-                    .seed = static_cast<std::uint64_t>(settings.seed)};
+                    .seed = static_cast<std::uint64_t>(settings.seed),
+                    .devices = options.stages.front()};
   const std::int64_t per_epoch = settings.synthetic ? synthetic_steps_per_epoch : data.train.batches();
   const std::int64_t steps = settings.steps > 0 ? settings.steps : settings.epochs * per_epoch;
-  const weir::CompileOptions options = options_of(settings);
 
   const weir::LearningRate rate =
       settings.synthetic ? 0.01 : weir::LearningRate::piecewise_constant({steps * 3 / 4}, {0.05, 0.01});
@@ -108,9 +112,10 @@ void run(const Settings& settings) {
   }
   if (settings.show_plan) std::cout << plans.front() << '\n' << std::flush;
   fmt::print(
-      "Training a {}-512-512-512-{} MLP on {} {}samples. Stages: {}. Replicas: {}. Micro-batches: {}.\n",
+      "Training a {}-512-512-512-{} MLP on {} {}samples. Stages: {}. Replicas: {}. Tensor-parallel: {}. "
+      "Micro-batches: {}.\n",
       model.features, model.classes, data.train.size(), settings.synthetic ? "random " : "",
-      options.stages.size(), settings.replicas, options.micro_batches);
+      options.stages.size(), settings.replicas, settings.tensor_parallel, options.micro_batches);
 
   const std::size_t before = example::private_bytes();
   weir::Session session(plans);
@@ -140,8 +145,10 @@ int main(int argc, char** argv) {
   line.flag("synthetic", settings.synthetic, "train on one random batch of the same shape, and do not test");
   line.text("device", "KIND", settings.device, "cpu (default) or cuda", {"cpu", "cuda"});
   line.number("stages", settings.stages, 1, mlp::layer_count,
-              "parts that the layers are cut into (default: 2, or 1 with replicas)");
+              "parts that the layers are cut into (default: 2, or 1 with either of the next two)");
   line.number("replicas", settings.replicas, 1, 256, "devices that share each stage's rows (default: 1)");
+  line.number("tensor-parallel", settings.tensor_parallel, 1, 256,
+              "devices that share each replica's weights (default: 1)");
   line.number("zero", settings.zero, 0, 3,
               "the ZeRO stage, which shares out the replicas' state (default: 0)");
   line.number("micro-batches", settings.micro_batches, 1, 4096,

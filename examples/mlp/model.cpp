@@ -9,17 +9,27 @@ namespace {
 
 constexpr std::int64_t width = 512;
 
+// A layer that is split by its outputs feeds one that is split by its inputs, so only every other result is
+// summed.
+weir::Value layer_of(const Model& model, std::int64_t layer, const std::string& name, const weir::Value& x,
+                     std::int64_t units) {
+  if (model.devices.shape().size() < 2) return weir::dense(name, x, units);
+  return weir::dense(name, x, units,
+                     {.sbp = {weir::sbp::broadcast, weir::sbp::split(layer % 2 == 0 ? 0 : 1)}});
+}
+
 weir::Value logits_of(weir::Job& job, const Model& model) {
+  job.on(model.devices);
   weir::Value x =
       weir::cast(job.input("pixels", {batch_size, model.features}, model.pixel_type), weir::DType::f32);
   if (model.pixel_type == weir::DType::u8) x = x / 255.0;
   for (std::int64_t layer = 0; layer + 1 < layer_count; ++layer) {
     const std::string name = "hidden" + std::to_string(layer);
     const weir::Range range = job.range(name);
-    x = weir::relu(weir::dense(name, x, width));
+    x = weir::relu(layer_of(model, layer, name, x, width));
   }
   const weir::Range range = job.range("head");
-  return weir::dense("head", x, model.classes);
+  return layer_of(model, layer_count - 1, "head", x, model.classes);
 }
 
 }  // namespace
