@@ -108,7 +108,8 @@ void classify(const ClassifySettings& settings) {
   if (!settings.weights.empty()) load_weights(session, settings.weights);
   timer = example::Progress(0, 0);  // Loading is not a step.
   session.run_to_end();
-  if (!settings.logits.empty()) weir::write_safetensors(settings.logits, all_logits);
+  if (!settings.logits.empty() && weir::this_process().rank == 0)
+    weir::write_safetensors(settings.logits, all_logits);
   if (settings.synthetic || settings.json) {
     example::print({.ms_per_step = timer.ms_per_step(),
                     .batch = 1,

@@ -54,7 +54,8 @@ class Training {
     steps_ = settings.steps > 0 ? settings.steps
                                 : settings.epochs * (data_ ? steps_per_epoch_ : synthetic_steps_per_epoch);
     // Better now than after the training.
-    if (!settings.output.empty()) std::filesystem::create_directories(settings.output);
+    if (!settings.output.empty() && weir::this_process().rank == 0)
+      std::filesystem::create_directories(settings.output);
   }
 
   void run() {
@@ -75,13 +76,13 @@ class Training {
     example::train_with_checkpoints(session, settings_.checkpoint, [&] { session.run_to_end("train"); });
     if (!settings_.output.empty()) {
       save_weights(session, settings_.output);
-      write_config(settings_.output, settings_.model, config_);
+      if (weir::this_process().rank == 0) write_config(settings_.output, settings_.model, config_);
     }
     example::Report report{
         .ms_per_step = progress.ms_per_step(), .batch = settings_.batch, .loss = progress.last_loss()};
     if (!settings_.test.empty()) {
       session.run_to_end("test");
-      report.accuracy = static_cast<double>(right_) / static_cast<double>(tested_);
+      if (tested_ > 0) report.accuracy = static_cast<double>(right_) / static_cast<double>(tested_);
     }
     report.planned_bytes = session.memory_bytes();
     report.session_bytes = std::max(example::private_bytes(), before) - before;

@@ -112,7 +112,7 @@ void save_weights(weir::Session& session, const std::filesystem::path& folder) {
                               ? with_filters_transposed(tensor, shape_in_files(shape), shape[1] * shape[2])
                               : tensor);
   }
-  weir::write_safetensors(folder / weights_file, tensors);
+  if (weir::this_process().rank == 0) weir::write_safetensors(folder / weights_file, tensors);
 }
 
 }  // namespace resnet

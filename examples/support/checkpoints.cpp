@@ -38,17 +38,20 @@ void save_and_exit_if_signalled(weir::Session& session, const std::string& folde
   std::signal(SIGPIPE, SIG_IGN);  // The same Ctrl-C may have ended a `tee`.
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   handle_stop_signals(SIG_DFL);
-  try {
-    session.save(folder);
-  } catch (const std::exception& error) {
-    tell(fmt::format("Stopped, and could not save: {}", error.what()));
-    std::_Exit(1);
-  }
-  std::fflush(stdout);
-  tell(fmt::format("Stopped, and saved to {}. The same command goes on from there.", folder));
-  std::raise(caught_signal);
+  session.lead([&] {
+    try {
+      session.save(folder);
+    } catch (const std::exception& error) {
+      tell(fmt::format("Stopped, and could not save: {}", error.what()));
+      std::_Exit(1);
+    }
+    std::fflush(stdout);
+    tell(fmt::format("Stopped, and saved to {}. The same command goes on from there.", folder));
+    std::raise(caught_signal);
+  });
 }
 
+// Processes would not agree on the moment, so rank 0 decides.
 void save_now_and_then(const std::stop_token& stop, weir::Session& session, const CheckpointFlags& flags) {
   using namespace std::chrono_literals;
   using Clock = std::chrono::steady_clock;
@@ -62,7 +65,7 @@ void save_now_and_then(const std::stop_token& stop, weir::Session& session, cons
     try {
       if (!writing.valid() && Clock::now() - last >= std::chrono::seconds(flags.seconds)) {
         last = Clock::now();
-        writing = session.save_async(flags.folder);
+        session.lead([&] { writing = session.save_async(flags.folder); });
       }
       if (writing.valid() && writing.wait_for(0s) == std::future_status::ready) writing.get();
     } catch (const weir::RunError&) {
@@ -93,6 +96,7 @@ std::int64_t resume(weir::Session& session, std::string_view job, const Checkpoi
   session.load(flags.folder);
   const std::int64_t steps = session.bookmark(job).steps;
   fmt::print("Resuming from {} after step {}.\n", flags.folder, steps);
+  std::fflush(stdout);
   return steps;
 }
 
@@ -103,9 +107,14 @@ void train_with_checkpoints(weir::Session& session, const CheckpointFlags& flags
     return;
   }
   handle_stop_signals([](int signal) { caught_signal = signal; });
-  {
+  try {
     const std::jthread saver(save_now_and_then, std::ref(session), std::cref(flags));
     train();
+  } catch (const weir::RunError&) {
+    // The other processes stay for rank 0's last save, and then lose it.
+    if (caught_signal == 0 || weir::this_process().rank == 0) throw;
+    handle_stop_signals(SIG_DFL);
+    std::raise(caught_signal);
   }
   session.save(flags.folder);
   handle_stop_signals(SIG_DFL);

@@ -23,7 +23,7 @@ void add_flags(CommandLine& line, CheckpointFlags& flags);
 std::int64_t resume(weir::Session& session, std::string_view job, const CheckpointFlags& flags);
 
 /// Calls `train`, and saves now and then while it runs, and when it returns. On SIGINT or SIGTERM it saves,
-/// and then lets the signal end the process.
+/// and then lets the signal end the process. Of several processes, rank 0 must get the signal.
 void train_with_checkpoints(weir::Session& session, const CheckpointFlags& flags,
                             const std::function<void()>& train);
 

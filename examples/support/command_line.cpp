@@ -4,7 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <iostream>
+
+#include <weir/register/process.hpp>
 
 namespace example {
 
@@ -74,6 +77,8 @@ int CommandLine::run(int argc, const char* const* argv, const std::function<void
     return 2;
   };
   try {
+    if (weir::this_process().rank != 0 && std::freopen("/dev/null", "w", stdout) == nullptr)
+      throw std::runtime_error("cannot open /dev/null");
     const po::parsed_options parsed = po::command_line_parser(argc, argv).options(state_->options).run();
     po::variables_map given;
     po::store(parsed, given);

@@ -33,6 +33,7 @@ class CommandLine {
   void positional(std::string usage, std::vector<std::string>& values, std::size_t least, std::size_t most);
 
   /// Parses the arguments, answers --help, calls `body`, and reports what it throws. Returns the exit status.
+  /// In a job of several processes, only rank 0 keeps its standard output.
   int run(int argc, const char* const* argv, const std::function<void()>& body);
 
  private:

@@ -7,7 +7,7 @@
 
 namespace example {
 
-/// What a training example says when it ends.
+/// What a training example says when it ends. In a job of several processes, the memory is rank 0's.
 struct Report {
   double ms_per_step = 0;
   std::int64_t batch = 0;
