@@ -1,3 +1,5 @@
+add_subdirectory(processes)
+
 weir_tests(cluster_links links_join_test.cpp links_loss_test.cpp links_test.cpp)
 target_link_libraries(cluster_links_tests PRIVATE weir_test_support)
 add_executable(weir_links_peer links_peer.cpp)
