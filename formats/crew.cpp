@@ -71,7 +71,7 @@ std::string word_of_numbers(const std::vector<std::uint64_t>& numbers) {
 
 std::vector<std::uint64_t> numbers_in_word(std::string_view word) {
   std::vector<std::uint64_t> numbers(word.size() / sizeof(std::uint64_t));
-  std::copy_n(word.data(), numbers.size() * sizeof(std::uint64_t), reinterpret_cast<char*>(numbers.data()));
+  std::copy_n(word.begin(), numbers.size() * sizeof(std::uint64_t), reinterpret_cast<char*>(numbers.data()));
   return numbers;
 }
 

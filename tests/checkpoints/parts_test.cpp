@@ -1,4 +1,4 @@
-// Manifests whose tensors are in several parts, written here by hand.
+// Tensors in several parts, with manifests and other processes that are made up here.
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
@@ -6,9 +6,10 @@
 #include <limits>
 #include <ranges>
 
-#include <weir/formats/blocks.hpp>
+#include <weir/formats/checkpoint_io.hpp>
 #include <weir/formats/tiling.hpp>
 
+#include "checkpoints/inspect.hpp"
 #include "support/temp_folder.hpp"
 #include "support/tensors.hpp"
 
@@ -69,6 +70,27 @@ std::vector<std::int32_t> numbers_inside(const Box& box, const weir::Shape& shap
     if (is_inside) numbers.push_back(number);
   }
   return numbers;
+}
+
+// Two halves, of which rank 0 has the first.
+weir::detail::OutgoingCheckpoint halves_with(float value, int second_writer) {
+  const weir::detail::Fetch fetch = [half = weir::Tensor({1}, {value})](std::uint64_t, std::span<std::byte>) {
+    return half.bytes();
+  };
+  const weir::detail::Tiling tiling(weir::DType::f32, {2}, {{{0}, {1}}, {{1}, {1}}});
+  return {{{"w", {tiling, {{0, fetch}, {second_writer, fetch}}}}}, {}};
+}
+
+// Rank 0's view of a rank 1 that says whatever it does, and is lost after some meetings.
+weir::detail::Crew with_echo(int meetings) {
+  return {0, 2, [meetings](const std::string& word) mutable {
+            if (meetings-- <= 0) throw weir::RunError("rank 1 was lost");
+            return std::vector{word, word};
+          }};
+}
+
+float stored_half(const TempFolder& folder) {
+  return weir::read_checkpoint(folder.path()).at("w").to_vector<float>().back();
 }
 
 }  // namespace
@@ -143,6 +165,7 @@ TEST_CASE("parts that do not fill their tensor exactly are refused with the caus
   // These make a grid of 2^40 cells, and comparing them in pairs would take 2^31 steps.
   constexpr std::int64_t count = 1 << 16;
   std::vector<Box> diagonal;
+  diagonal.reserve(count);
   for (std::int64_t at = 0; at < count; ++at) diagonal.push_back({{at, at, at % 256}, {1, 1, 1}});
   CHECK_THROWS_WITH_AS(weir::detail::Tiling(weir::DType::f32, {count, count, 256}, diagonal),
                        Contains("leave a hole"), weir::Error);
@@ -160,6 +183,31 @@ TEST_CASE("a part must be in the checkpoint's folder and be what the manifest sa
     refuses(file, "is not the name of a file in the checkpoint's own folder");
   refuses("halves", "it lacks the f32[2] \"w[2:4]\"");
   refuses("gone", "gone: cannot open the file");
+}
+
+TEST_CASE("a save that loses a process at any meeting leaves one whole checkpoint and nothing else") {
+  const TempFolder folder;
+  std::vector<float> stored;
+  for (int meetings = 0; stored.empty() || stored.back() != 2; ++meetings) {
+    write_checkpoint(folder.path(), weir::CheckpointFormat::weir, halves_with(1, 0), 1);
+    CHECK_THROWS_AS(write_checkpoint(folder.path(), weir::CheckpointFormat::weir, halves_with(2, 0), 1,
+                                     with_echo(meetings)),
+                    weir::RunError);
+    stored.push_back(stored_half(folder));
+    CHECK(support::names_in(folder.path()).size() == 2);
+  }
+  CHECK(stored.size() > 1);
+  CHECK(std::ranges::count(stored, 1) + 1 == std::ssize(stored));
+}
+
+TEST_CASE("a save is not committed if rank 0 cannot see what another process wrote") {
+  const TempFolder folder;
+  write_checkpoint(folder.path(), weir::CheckpointFormat::weir, halves_with(1, 0), 1);
+  CHECK_THROWS_WITH_AS(
+      write_checkpoint(folder.path(), weir::CheckpointFormat::weir, halves_with(2, 1), 1, with_echo(100)),
+      Contains("the folder may not be shared"), weir::Error);
+  CHECK(stored_half(folder) == 1);
+  CHECK(support::names_in(folder.path()).size() == 2);
 }
 
 TEST_SUITE_END();

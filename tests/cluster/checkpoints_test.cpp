@@ -358,6 +358,31 @@ TEST_CASE("a save in the background is finished when an exception ends the sessi
   CHECK(loaded_tally(alone, folder.path()) == 1);
 }
 
+TEST_CASE("a stage saves for all the processes and their reader resumes exactly") {
+  const TempFolder folder;
+  support::on_ranks(2, [&](const weir::ClusterOptions& cluster) {
+    Session* running = nullptr;
+    Session session(support::summing(
+                        300,
+                        [&](double number) {
+                          if (number == 50) running->save(folder.path());
+                        },
+                        cpu(1)),
+                    {.cluster = cluster});
+    running = &session;
+    session.run_to_end();
+  });
+  on_sessions(3,
+              support::summing(
+                  300, [](double number) { CHECK(number > 50); }, cpu(2)),
+              [&](Session& session, int /*rank*/) {
+                session.load(folder.path());
+                session.run_to_end();
+                CHECK(session.get("total").item<double>() == support::sum_to_300);
+                CHECK(session.bookmark() == weir::Bookmark{200, {{"count", {299}}}});
+              });
+}
+
 TEST_CASE("a load revives all the processes or none") {
   const TempFolder folder;
   constexpr int processes = 3;
