@@ -12,6 +12,7 @@ weir_bench(bench-flow-soak flow_soak.cpp weir::weir)
 weir_bench(bench-gpu gpu/products.cpp weir::weir)
 weir_bench(bench-peak peak.cpp Threads::Threads)
 target_compile_options(bench-peak PRIVATE -ffp-contract=fast)
+weir_bench(bench-links cluster/bandwidth.cpp weir::weir weir_gloo)
 
 add_library(bench_pipelines STATIC EXCLUDE_FROM_ALL pipelines/harness.cpp pipelines/workload.cpp)
 target_link_libraries(bench_pipelines PUBLIC Threads::Threads PRIVATE weir_example_support)

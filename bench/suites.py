@@ -249,6 +249,22 @@ def gzip_suite() -> Suite:
     )
 
 
+def links_suite() -> Suite:
+    speed = Metric("gb_per_second", "GB/s", decimals=2)
+    weir, links, gloo = (
+        Contender(name, Kind.BUILT, "bench-links", f"--part {part}")
+        for name, part in (("weir", "job"), ("weir's links alone", "links"), ("bare Gloo", "gloo"))
+    )
+    return Suite(
+        title="moving regions of 16 MiB between two processes on loopback",
+        cores=2,
+        metrics=(Metric("ms_per_region", "ms a region", decimals=2), speed),
+        contenders=(weir, links, gloo),
+        targets=(Target("bandwidth against bare Gloo", speed, weir, (gloo,), "at least", 0.8),),
+        note="Each goes round two buffers on either side, and Gloo keeps both in flight.",
+    )
+
+
 def checkpoint_suite() -> Suite:
     save = Metric("save_seconds", "s to save", decimals=2)
     load = Metric("load_seconds", "s to load", decimals=2)
@@ -433,6 +449,7 @@ SUITES = {
     "replicas": replicas_suite(),
     "gpt": gpt_suite(),
     "processes": processes_suite(),
+    "links": links_suite(),
     "schedules": schedules_suite(),
     "resnet50-infer": resnet_suite(
         "resnet50-infer", "ResNet-50 on single images", "classify --steps 33", RESNET_GFLOP

@@ -27,6 +27,7 @@ class Links {
    public:
     virtual ~Receiver() = default;
 
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): whoever overrides it may keep the word.
     virtual void on_word(int /*from*/, std::string /*word*/) {}
     /// Where the next region goes. `on_region` follows once it is there.
     virtual std::byte* place_for(int /*from*/, std::size_t /*bytes*/) { return nullptr; }

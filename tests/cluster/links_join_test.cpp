@@ -45,8 +45,7 @@ Socket call_rank_0(const weir::ClusterOptions& options) {
 }
 
 Socket accept_one(const Socket& listener) {
-  const Socket* const waiting = &listener;
-  transport::readable({&waiting, 1}, generous_deadline());
+  transport::readable({&listener, 1}, generous_deadline());
   return listener.accept();
 }
 

@@ -18,8 +18,7 @@ int free_port() {
   const Socket listener = Socket::listen(transport::Endpoint::look_up("127.0.0.1", 0).front());
   const transport::Deadline deadline = transport::Clock::now() + std::chrono::seconds(60);
   const Socket caller = Socket::connect(listener.local(), deadline);
-  const Socket* const waiting = &listener;
-  transport::readable({&waiting, 1}, deadline);
+  transport::readable({&listener, 1}, deadline);
   // The end that closes first stays in TIME_WAIT, and so its port can be had only by asking for it.
   listener.accept();
   return listener.local().port();

@@ -48,6 +48,7 @@ Door::Door(Socket listener, std::string secret, std::size_t expected)
 std::optional<Door::Caller> Door::admit(Deadline deadline, std::span<const Socket> others) {
   while (true) {
     std::vector<const Socket*> sockets;
+    sockets.reserve(visitors_.size() + 1 + others.size());
     for (const Visitor& visitor : visitors_) sockets.push_back(&visitor.socket);
     const std::size_t listener = sockets.size();
     sockets.push_back(&listener_);

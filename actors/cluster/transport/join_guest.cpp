@@ -91,8 +91,7 @@ class Guest {
   std::string await_roster(Note note) {
     heed(note);
     while (note.kind != Note::Kind::roster) {
-      const Socket* const host = &host_;
-      if (readable({&host, 1}, start_deadline_).empty())
+      if (readable({&host_, 1}, start_deadline_).empty())
         throw RunError(fmt::format("the job did not start within {}: {}", in_seconds(options_.start_timeout),
                                    note.text));
       note = hear(Clock::now() + patience(options_));

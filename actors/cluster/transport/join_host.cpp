@@ -110,9 +110,7 @@ class Host {
   }
 
   void serve_guests() {
-    std::vector<const Socket*> sockets;
-    for (const Socket& guest : guests_) sockets.push_back(&guest);
-    for (const std::size_t rank : readable(sockets, Clock::now())) {
+    for (const std::size_t rank : readable(guests_, Clock::now())) {
       const Note note = hear(rank);
       if (note.kind == Note::Kind::failure) throw RunError(note.text);
       if (note.kind == Note::Kind::ready) is_ready_[rank] = true;

@@ -186,6 +186,12 @@ void Socket::shut_down(int directions) const {
   if (descriptor_ >= 0) shutdown(descriptor_, directions);
 }
 
+std::vector<std::size_t> readable(std::span<const Socket> sockets, Deadline deadline) {
+  std::vector<const Socket*> pointers;
+  for (const Socket& socket : sockets) pointers.push_back(&socket);
+  return readable(pointers, deadline);
+}
+
 std::vector<std::size_t> readable(std::span<const Socket* const> sockets, Deadline deadline) {
   std::vector<pollfd> entries;
   for (const Socket* socket : sockets) entries.push_back({socket->descriptor(), POLLIN, 0});

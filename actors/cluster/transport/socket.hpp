@@ -77,6 +77,7 @@ class Socket {
 };
 
 /// Waits until some have bytes, a caller or an error, and gives their positions. Empty sockets never do.
+std::vector<std::size_t> readable(std::span<const Socket> sockets, Deadline deadline);
 std::vector<std::size_t> readable(std::span<const Socket* const> sockets, Deadline deadline);
 
 }  // namespace weir::detail::transport
