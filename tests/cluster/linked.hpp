@@ -111,6 +111,7 @@ inline Starting start(weir::ClusterOptions options, int rank) {
 /// The lowest ranks of a job: all of them, unless the others are started elsewhere.
 inline Job start_job(const weir::ClusterOptions& options, int elsewhere = 0) {
   std::vector<Starting> starting;
+  starting.reserve(options.processes);
   for (int rank = 0; rank < options.processes - elsewhere; ++rank) starting.push_back(start(options, rank));
   Job job;
   for (Starting& process : starting) job.push_back(process.get());

@@ -228,7 +228,7 @@ TEST_CASE("a process that goes or cannot be reached while the job starts is name
           transport::Reception::admitted);
   SUBCASE("it goes") {
     guest = {};
-    CHECK(error_of(std::move(host)) == Contains("rank 1 was lost while the job was starting"));
+    CHECK(error_of([&] { host.get(); }) == Contains("rank 1 was lost while the job was starting"));
   }
   SUBCASE("it cannot be reached") {
     const std::string error = error_of(start(options, 2));

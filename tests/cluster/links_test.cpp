@@ -61,8 +61,9 @@ TEST_CASE("gather gives every process all the words by rank in each round") {
       CHECK(links.size() == processes);
       CHECK(links.clock_offset() == 0ns);
       for (int round = 0; round < 20; ++round) {
-        std::vector<std::string> expected;
-        for (int rank = 0; rank < processes; ++rank) expected.emplace_back(rank * round, 'x');
+        std::vector<std::string> expected(processes);
+        for (int rank = 0; rank < processes; ++rank)
+          expected[rank] = pattern(static_cast<std::size_t>(rank) * round);
         CHECK(links.gather(expected[links.rank()]) == expected);
       }
     });
@@ -103,9 +104,9 @@ TEST_CASE("words and regions of any size arrive whole and in order between all p
 
 TEST_CASE("regions that several threads send at once do not mix") {
   const Job job = start_job(2);
-  std::vector<std::jthread> senders;
+  std::vector<std::jthread> senders(4);
   for (int seed = 0; seed < 4; ++seed)
-    senders.emplace_back([&, seed] {
+    senders[seed] = std::jthread([&, seed] {
       for (int i = 0; i < 10; ++i) job[0]->send(1, pattern(600'000, seed));
     });
   for (int i = 0; i < 40; ++i) {
