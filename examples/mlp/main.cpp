@@ -89,11 +89,12 @@ weir::CompileOptions options_of(const Settings& settings) {
 void run(const Settings& settings) {
   const DataSet data = load(settings);
   const weir::CompileOptions options = options_of(settings);
-  const Model model{.features = data.train.pixels.shape()[1],
-                    .pixel_type = data.train.pixels.dtype(),
-                    .classes = data.classes,
-                    .seed = static_cast<std::uint64_t>(settings.seed),
-                    .devices = options.stages.front()};
+  const Model model{
+      .features = data.train.pixels.shape()[1],
+      .pixel_type = data.train.pixels.dtype(),
+      .classes = data.classes,
+      .seed = static_cast<std::uint64_t>(settings.seed),
+      .mesh = settings.tensor_parallel > 1 ? std::optional(options.stages.front()) : std::nullopt};
   const std::int64_t per_epoch = settings.synthetic ? synthetic_steps_per_epoch : data.train.batches();
   const std::int64_t steps = settings.steps > 0 ? settings.steps : settings.epochs * per_epoch;
 

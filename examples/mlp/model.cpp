@@ -13,13 +13,13 @@ constexpr std::int64_t width = 512;
 // summed.
 weir::Value layer_of(const Model& model, std::int64_t layer, const std::string& name, const weir::Value& x,
                      std::int64_t units) {
-  if (model.devices.shape().size() < 2) return weir::dense(name, x, units);
+  if (!model.mesh) return weir::dense(name, x, units);
   return weir::dense(name, x, units,
                      {.sbp = {weir::sbp::broadcast, weir::sbp::split(layer % 2 == 0 ? 0 : 1)}});
 }
 
 weir::Value logits_of(weir::Job& job, const Model& model) {
-  job.on(model.devices);
+  if (model.mesh) job.on(*model.mesh);
   weir::Value x =
       weir::cast(job.input("pixels", {batch_size, model.features}, model.pixel_type), weir::DType::f32);
   if (model.pixel_type == weir::DType::u8) x = x / 255.0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include <weir/weir.hpp>
 
@@ -13,8 +14,8 @@ struct Model {
   weir::DType pixel_type = weir::DType::u8;
   std::int64_t classes = 10;
   std::uint64_t seed = 0;
-  /// Of the first stage. If they are a mesh of two axes, the second shares out the weights.
-  weir::Placement devices = weir::cpu(0);
+  /// For tensor parallelism: the first stage's devices, whose second axis shares out the weights.
+  std::optional<weir::Placement> mesh{};
 };
 
 /// The job "train", which takes "pixels" and "label", and gives "loss".
