@@ -9,6 +9,8 @@
 #include <random>
 #include <system_error>
 
+#include <weir/register/process.hpp>
+
 namespace example {
 namespace {
 
@@ -46,7 +48,8 @@ Output::Output(const std::string& path, const Input& source)
   if (is_from_file && exists && from.st_dev == to.st_dev && from.st_ino == to.st_ino) {
     throw std::runtime_error(name_ + " is also the input; name another output");
   }
-  if (path == "-") return;
+  // Sinks run in rank 0, so another rank's file would replace the real one.
+  if (path == "-" || weir::this_process().rank != 0) return;
 
   if (exists && !S_ISREG(to.st_mode)) {
     file_ = File(std::fopen(path.c_str(), "wbe"), std::fclose);

@@ -21,5 +21,5 @@ doctest_discover_tests(cluster_hosts_tests TEST_PREFIX "cluster_hosts: "
 if(WEIR_BUILD_EXAMPLES)
   weir_tests(cluster_examples examples_test.cpp)
   target_link_libraries(cluster_examples_tests PRIVATE weir_test_children)
-  add_dependencies(cluster_examples_tests weir-gpt weir-mlp weir-resnet weir-tool)
+  add_dependencies(cluster_examples_tests weir-gpt weir-gzip weir-mlp weir-resnet weir-tool)
 endif()

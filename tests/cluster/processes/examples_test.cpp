@@ -103,6 +103,17 @@ TEST_CASE("the ResNet trains and classifies on two processes") {
   CHECK(std::stod(result_of(job, "ms_per_step")) > 0);
 }
 
+TEST_CASE("only rank 0 writes a pipeline's output file") {
+  const support::TempFolder folder;
+  const std::string text(300'000, 'w');
+  const std::string packed = folder.path() / "text.gz";
+  Child job(on(3) + Words{"weir-gzip", folder.write("text", text), packed});
+  REQUIRE_MESSAGE(job.wait() == 0, job.err());
+  Child unpacking({"gzip", "--decompress", "--stdout", packed});
+  CHECK(unpacking.wait() == 0);
+  CHECK((unpacking.out() == text));
+}
+
 TEST_CASE("Ctrl-C saves a job of two processes and it resumes on three") {
   const support::TempFolder folder;
   const std::string checkpoint = folder.path() / "checkpoint";
