@@ -46,7 +46,7 @@ def described(arrays: dict[str, Any]) -> dict[str, tuple[str, tuple[int, ...], b
 
 
 def read_folder(folder: Path) -> dict[str, Any]:
-    """Reads a checkpoint as docs/checkpoints.md describes it."""
+    """Reads a checkpoint as docs/formats.md describes it."""
     manifest = json.loads((folder / "weir-checkpoint.json").read_text())
     compact = json.dumps(manifest["content"], separators=(",", ":"), ensure_ascii=False)
     expect(
