@@ -11,8 +11,8 @@ BoundConversion::BoundConversion(const Work::Setting& setting, const proto::Kern
       threads_(setting.plan.message().streams(kernel.conversion().to_stream()).threads()) {
   const proto::Task& task = setting.plan.message().tasks(setting.task);
   for (std::byte* arena : setting.arenas)
-    workspaces_.push_back(kernel.has_workspace() ? arena + task.temporaries(kernel.workspace()).offset()
-                                                 : nullptr);
+    workspaces_.push_back(
+        kernel.has_workspace() && arena ? arena + task.temporaries(kernel.workspace()).offset() : nullptr);
 }
 
 void BoundConversion::bind(Exchange& exchange, const HeldSlots& slots, Moment moment) const {

@@ -5,15 +5,16 @@
 
 namespace weir::detail {
 
-Backend& Devices::backend(Device device) {
-  if (device.is_cpu()) return *cpu_;
+Backend& Devices::backend(Device device) { return device.is_cpu() ? *cpu_ : gpus(); }
+
+GpuBackend& Devices::gpus() {
   if (!cuda_) cuda_ = make_cuda_backend();
   return *cuda_;
 }
 
 std::shared_ptr<std::byte> Devices::allocate(Device device, std::size_t bytes, bool pinned) {
-  return pinned && device.is_cpu() ? backend({.kind = Device::Kind::cuda}).allocate_pinned(bytes)
-                                   : backend(device).allocate(device, bytes);
+  return pinned && pins_ && device.is_cpu() ? gpus().allocate_pinned(bytes)
+                                            : backend(device).allocate(device, bytes);
 }
 
 Stream& Devices::new_stream(Device device) {

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include <weir/kernels/backend.hpp>
+#include <weir/kernels/cuda/gpu_backend.hpp>
 
 namespace weir::detail {
 
@@ -16,7 +16,10 @@ class Devices {
 
   /// The first call for a GPU opens the CUDA plug-in, or throws `RunError`. After that, any thread may call.
   Backend& backend(Device device);
+  GpuBackend& gpus();
   bool has_gpus() const { return cuda_ != nullptr; }
+  /// Says that any GPUs are other processes', so nothing needs to be pinned here.
+  void forgo_gpus() { pins_ = false; }
   /// Host memory that GPUs copy to or from is `pinned`.
   std::shared_ptr<std::byte> allocate(Device device, std::size_t bytes, bool pinned);
 
@@ -29,7 +32,8 @@ class Devices {
 
  private:
   std::unique_ptr<Backend> cpu_;
-  std::unique_ptr<Backend> cuda_;
+  std::unique_ptr<GpuBackend> cuda_;
+  bool pins_ = true;
   std::vector<std::unique_ptr<Stream>> streams_;
   std::map<Device, Stream*> for_copies_;
   std::mutex mutex_;  // The session may stop in the middle of a copy.

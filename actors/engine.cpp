@@ -119,10 +119,30 @@ class Engine::Job {
   std::size_t stage_actors = 0;  // That have not ended.
 };
 
-Engine::Engine(const std::vector<Plan>& plans, Resources& resources, const SessionOptions& options)
-    : log_(logger(options, is_switched_on("WEIR_LOG"))), plans_(plans), resources_(resources) {
+std::unique_ptr<Links> Engine::join(const std::vector<Plan>& plans, const SessionOptions& options) {
+  const ClusterOptions& cluster = options.cluster;
+  if (cluster.processes <= 1) return nullptr;
+  const auto log = logger(options, is_switched_on("WEIR_LOG"));
+  log(fmt::format("joining as rank {} of {}, at {} port {}", cluster.rank, cluster.processes, cluster.address,
+                  cluster.port));
+  auto links = std::make_unique<Links>(cluster);
   try {
-    if (resources.sites().processes() > 1) join(options.cluster);
+    expect_same_plans(*links, plans, cluster);
+  } catch (const std::exception& error) {
+    links->fail(error.what());
+    throw;
+  }
+  return links;
+}
+
+Engine::Engine(const std::vector<Plan>& plans, Resources& resources, const SessionOptions& options,
+               std::unique_ptr<Links> links)
+    : log_(logger(options, is_switched_on("WEIR_LOG"))),
+      plans_(plans),
+      resources_(resources),
+      links_(links ? std::move(links) : join(plans, options)) {
+  try {
+    if (links_) use_links(options.cluster);
     build(options);
     if (links_) links_->open([this](const std::string& cause) { stop(cause.c_str()); });
   } catch (...) {
@@ -132,11 +152,8 @@ Engine::Engine(const std::vector<Plan>& plans, Resources& resources, const Sessi
   }
 }
 
-void Engine::join(const ClusterOptions& options) {
-  log_(fmt::format("joining as rank {} of {}, at {} port {}", options.rank, options.processes,
-                   options.address, options.port));
-  resources_.set_links(&links_.emplace(options));
-  expect_same_plans(*links_, plans_, options);
+void Engine::use_links(const ClusterOptions& options) {
+  resources_.set_links(links_.get());
   agenda_.emplace(
       *links_, cause_, [this](const std::exception_ptr& cause) { runtime_->stop(cause); },
       options.compare_feeds);
@@ -146,6 +163,8 @@ void Engine::build(const SessionOptions& options) {
   std::vector<Runtime::Task> tasks;
   for (const Plan& plan : plans_) {
     enlist(*jobs_.emplace_back(std::make_unique<Job>(*this, plan)), tasks);
+    // All of a session's communicators fail together, so any one stands for them.
+    if (GpuCommunicator* far = jobs_.back()->steps.far_communicator()) gpu_sentry_.emplace(*far);
     for (const std::string& note : plan.message().notes())
       log_(fmt::format("job \"{}\": {}", plan.name(), note));
   }
@@ -153,6 +172,7 @@ void Engine::build(const SessionOptions& options) {
                    describe_bytes(static_cast<std::int64_t>(resources_.memory_bytes()))));
   watch(options);
   runtime_.emplace(tasks, cause_, static_cast<Runtime::Listener&>(*this));
+  if (gpu_sentry_) gpu_sentry_->start([this](const std::exception_ptr& cause) { runtime_->stop(cause); });
 }
 
 void Engine::watch(const SessionOptions& options) {
@@ -222,6 +242,7 @@ void Engine::shut_down() {
   }
   // These may all use the runtime.
   watchdog_.reset();
+  gpu_sentry_.reset();
   if (agenda_) agenda_->dismiss_deputy();
   if (links_) links_->close();
   resources_.set_links(nullptr);
@@ -265,6 +286,7 @@ void Engine::on_stopping() {
   if (links_) links_->fail(message_of(cause_.get()));
   if (agenda_) agenda_->on_stopping();
   for (const auto& entry : doorways_) entry.second->wake();
+  if (gpu_sentry_) gpu_sentry_->abort(cause_.get());  // A task may be waiting for another process's GPU.
   const std::lock_guard lock(mutex_);
   is_stopping_ = true;
   settle_if_still();
@@ -281,6 +303,8 @@ void Engine::on_ended(std::size_t actor) {
 // may be waiting for those futures, so they do not count.
 void Engine::settle_if_still() {
   if (!is_stopping_ || task_actors_ > 0) return;
+  // Again, to wait for what the tasks have enqueued since.
+  if (gpu_sentry_ && !is_settled_) gpu_sentry_->abort(cause_.get());
   try {
     if (!is_settled_) resources_.devices().synchronize();
   } catch (const Error& error) {

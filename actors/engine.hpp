@@ -9,6 +9,7 @@
 #include <optional>
 
 #include <weir/actors/cluster/agenda.hpp>
+#include <weir/actors/cluster/gpu_sentry.hpp>
 #include <weir/actors/doorway.hpp>
 #include <weir/actors/resources.hpp>
 #include <weir/actors/runtime.hpp>
@@ -35,8 +36,13 @@ class Engine final : Runtime::Listener {
     bool has_running_flows = false;
   };
 
-  /// `resources` must outlive it. Nothing of `options.cluster` is left to the environment.
-  Engine(const std::vector<Plan>& plans, Resources& resources, const SessionOptions& options);
+  /// Finds the other processes, and checks that they have the same plans. Gives null in a lone process.
+  static std::unique_ptr<Links> join(const std::vector<Plan>& plans, const SessionOptions& options);
+
+  /// `resources` must outlive it. Nothing of `options.cluster` is left to the environment. Without `links`,
+  /// it joins by itself.
+  Engine(const std::vector<Plan>& plans, Resources& resources, const SessionOptions& options,
+         std::unique_ptr<Links> links = nullptr);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() override;
@@ -68,7 +74,7 @@ class Engine final : Runtime::Listener {
  private:
   class Job;
 
-  void join(const ClusterOptions& options);
+  void use_links(const ClusterOptions& options);
   void build(const SessionOptions& options);
   void shut_down();
   void enlist(Job& job, std::vector<Runtime::Task>& tasks);
@@ -94,13 +100,14 @@ class Engine final : Runtime::Listener {
   std::vector<Plan> plans_;
   Resources& resources_;
   FirstCause cause_;
-  std::optional<Links> links_;
+  std::unique_ptr<Links> links_;
   std::optional<Agenda> agenda_;
   std::vector<std::unique_ptr<Job>> jobs_;
   std::map<const Stage*, std::unique_ptr<Doorway>> doorways_;
 
   std::optional<Monitor> monitor_;
   std::optional<Watchdog> watchdog_;
+  std::optional<GpuSentry> gpu_sentry_;
 
   Turns calls_;  // Held throughout a call, even while it waits, which is what keeps calls in order.
   Job* current_ = nullptr;

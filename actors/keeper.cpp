@@ -34,32 +34,21 @@ SessionOptions resolved(SessionOptions options) {
 Sites sites_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
   std::vector<const proto::Plan*> messages;
   messages.reserve(plans.size());
-  for (const Plan& plan : plans) {
-    messages.push_back(&plan.message());
-    for (const proto::Stream& stream : plan.message().streams()) {
-      if (cluster.processes > 1 && !device_of(stream).is_cpu()) fail("a job on GPUs runs in one process");
-    }
-  }
+  for (const Plan& plan : plans) messages.push_back(&plan.message());
   const Sites sites(messages, cluster.processes, cluster.rank, cluster.devices_per_process);
   for (const Plan& plan : plans) expect_items_to_cross(plan, sites);
   return sites;
 }
 
-// Otherwise the other processes would wait for this one until their time is up, and never learn why.
-void tell_others_of_failure(const ClusterOptions& cluster) {
-  const std::string cause = message_of(std::current_exception());
+// It joins first, so that the others learn why if this process lacks memory or GPUs.
+Resources resources_for(const std::vector<Plan>& plans, const SessionOptions& options,
+                        std::unique_ptr<Links>& links) {
+  const Sites sites = sites_for(plans, options.cluster);
+  links = Engine::join(plans, options);
   try {
-    Links(cluster).fail(cause);
-  } catch (const RunError&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report.
-  }
-}
-
-Resources resources_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
-  const Sites sites = sites_for(plans, cluster);
-  try {
-    return {plans, make_cpu_backend(), sites};
-  } catch (const RunError&) {
-    if (cluster.processes > 1) tell_others_of_failure(cluster);
+    return {plans, make_cpu_backend(), sites, links.get()};
+  } catch (const std::exception& error) {
+    if (links) links->fail(error.what());
     throw;
   }
 }
@@ -92,8 +81,8 @@ Engine* Keeper::Lease::operator->() const {
 Keeper::Keeper(const std::vector<Plan>& plans, SessionOptions options)
     : plans_(checked(plans)),
       options_(resolved(std::move(options))),
-      resources_(resources_for(plans_, options_.cluster)),
-      owned_engine_(std::make_unique<Engine>(plans_, resources_, options_)) {
+      resources_(resources_for(plans_, options_, first_links_)),
+      owned_engine_(std::make_unique<Engine>(plans_, resources_, options_, std::move(first_links_))) {
   publish_engine();
   options_.trace = {};  // A later engine must not overwrite the trace of a failure.
 }

@@ -64,6 +64,7 @@ class Keeper {
 
   std::vector<Plan> plans_;
   SessionOptions options_;
+  std::unique_ptr<Links> first_links_;  // Until the first engine takes them.
   Resources resources_;
   int exceptions_at_start_ = std::uncaught_exceptions();
 

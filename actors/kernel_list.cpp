@@ -5,6 +5,7 @@
 
 #include <weir/actors/bound_conversion.hpp>
 #include <weir/graph/plan/callables.hpp>
+#include <weir/kernels/cuda/gpu_backend.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir::detail {
@@ -145,12 +146,17 @@ class KernelList final : public Work {
     }
   }
 
+  // A tensor's number is for the user's own CUDA calls, and for DLPack.
+  Device as_cuda_numbers_it() const {
+    return {Device::Kind::cuda, dynamic_cast<GpuBackend&>(backend_).ordinal_of(party_.device)};
+  }
+
   Tensor result_from(const Region& from) const {
     const std::shared_ptr<std::byte> memory =
         party_.device.is_cpu() ? nullptr : backend_.allocate(party_.device, from.bytes());
     Tensor result = party_.device.is_cpu()
                         ? Tensor(from.shape, from.dtype)
-                        : Tensor::adopt(memory.get(), from.shape, from.dtype, memory, party_.device);
+                        : Tensor::adopt(memory.get(), from.shape, from.dtype, memory, as_cuda_numbers_it());
     party_.stream->copy(region_of(result).data, from.data, from.bytes());
     party_.stream->synchronize();
     return result;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <weir/actors/cluster/gpus.hpp>
 #include <weir/actors/resources.hpp>
 #include <weir/graph/plan/footprint.hpp>
 #include <weir/graph/plan/message.hpp>
@@ -33,9 +34,11 @@ const proto::Variable* variable_in(const proto::Plan& plan, const Deployment::Ri
   return is_state && ring.kind == Deployment::Ring::Kind::planned ? &plan.variables(reg.source()) : nullptr;
 }
 
-Resources::Resources(const std::vector<Plan>& plans, std::unique_ptr<Backend> cpu, const Sites& sites)
+Resources::Resources(const std::vector<Plan>& plans, std::unique_ptr<Backend> cpu, const Sites& sites,
+                     Links* links)
     : devices_(std::move(cpu)), membership_{sites} {
   expect_agreement(plans);
+  if (links) claim_gpus(*links, gpu_runs(plans, sites), devices_);
   std::map<std::string, Attributes> initializers;
   std::int64_t extra_bytes = 0;
   for (const Plan& plan : plans) {
@@ -92,8 +95,8 @@ void Resources::expect_room(const std::vector<Plan>& plans, std::int64_t extra_b
     fail<RunError>(
         "the session needs {} of memory, but {} has {}{}; use more micro-batches, a smaller batch or a "
         "smaller model. The largest buffers are:{}",
-        describe_bytes(bytes), device.is_cpu() ? "this machine" : to_string(device), describe_bytes(capacity),
-        device.is_cpu() ? "" : " free", largest_buffers(messages));
+        describe_bytes(bytes), device.is_cpu() ? "this machine" : devices_.gpus().name_of(device),
+        describe_bytes(capacity), device.is_cpu() ? "" : " free", largest_buffers(messages));
   }
 }
 

@@ -19,8 +19,10 @@ const proto::Variable* variable_in(const proto::Plan& plan, const Deployment::Ri
 /// What the jobs of a session share: the devices, and the variables.
 class Resources {
  public:
-  /// Throws `RunError` if the plans would not fit in memory, before it allocates any.
-  Resources(const std::vector<Plan>& plans, std::unique_ptr<Backend> cpu, const Sites& sites = {});
+  /// Throws `RunError` if the plans would not fit in memory, before it allocates any. Among several processes
+  /// it needs `links`, to find out which GPUs are its own.
+  Resources(const std::vector<Plan>& plans, std::unique_ptr<Backend> cpu, const Sites& sites = {},
+            Links* links = nullptr);
 
   Devices& devices() { return devices_; }
   const Sites& sites() const { return membership_.sites; }

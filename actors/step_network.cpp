@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include <weir/actors/cluster/gang_turns.hpp>
+#include <weir/actors/cluster/gpus.hpp>
 #include <weir/actors/cluster/mirror.hpp>
 #include <weir/actors/cluster/step_ends.hpp>
 #include <weir/actors/failure.hpp>
@@ -49,7 +51,8 @@ struct StepNetwork::Task {
 struct StepNetwork::State {
   Deployment deployment;
   std::deque<Lane> lanes;
-  std::map<int, std::unique_ptr<Communicator>> communicators;  // By stream.
+  std::map<int, std::unique_ptr<GpuCommunicator>> communicators;  // By stream.
+  std::optional<GangTurns> gang_turns;
   std::vector<std::shared_ptr<std::byte>> extra_memory;
   std::deque<TensorRing> rings;
   std::map<std::size_t, Mirror> mirrors;  // By ring.
@@ -57,7 +60,7 @@ struct StepNetwork::State {
   std::optional<StepSources> sources;
   std::vector<std::unique_ptr<Task>> tasks;
   std::vector<std::size_t> own_tasks;
-  std::vector<int> own_results;
+  std::map<int, Device> own_results;
   std::optional<StepEnds> ends;
   std::deque<Step> steps;
   std::int64_t steps_begun = 0;
@@ -74,8 +77,11 @@ StepNetwork::StepNetwork(Plan plan, Resources& resources, Listener& listener, On
   state_->sources.emplace(plan_.message(), state_->deployment, state_->rings, resources);
   for (std::size_t task = 0; task < state_->deployment.actors.size(); ++task) add_task(task);
   state_->steps.resize(plan_.message().window());
-  if (Links* links = resources.links())
-    state_->ends.emplace(*links, std::bind_front(&StepNetwork::end_step, this));
+  Links* const links = resources.links();
+  if (links == nullptr) return;
+  state_->ends.emplace(*links, std::bind_front(&StepNetwork::end_step, this));
+  state_->gang_turns.emplace(plan_.message(), state_->deployment, links->rank(), listener);
+  join_cliques(*links, plan_.message(), state_->deployment, resources.sites(), state_->communicators);
 }
 
 StepNetwork::~StepNetwork() = default;
@@ -165,17 +171,19 @@ void StepNetwork::add_task(std::size_t index) {
       task.message.kind() == proto::Task::CONSTANTS && place.part != Deployment::Actor::Part::send;
   Work::Setting setting{plan_, place.task, place.rank, resources_.devices().backend(home.device)};
   setting.pieces = place.pieces;
+  const bool is_gang = place.part == Deployment::Actor::Part::gang;
+  setting.arenas.resize(is_gang ? width_of(plan_.message().streams(task.message.stream())) : 1);
   for (const std::size_t number : place.lanes) {
     Lane& lane = state_->lanes[number];
     setting.parties.push_back(lane.party);
-    if (lane.place.rank || lane.place.link_to) setting.arenas.push_back(lane.arena.get());
+    if (lane.place.rank) setting.arenas[is_gang ? *lane.place.rank : 0] = lane.arena.get();
     if (lane.order) task.ordered_lanes.push_back(&lane);
   }
   connect_ports(task);
   task.work = work_for(task, setting);
   if (task.work) task.stopwatch.emplace(task.meter, setting.backend, home);
   for (const proto::Kernel& kernel : task.message.kernels()) {
-    if (kernel.has_result() && place.runs_kernels()) state_->own_results.push_back(kernel.result());
+    if (kernel.has_result() && place.runs_kernels()) state_->own_results[kernel.result()] = home.device;
   }
 }
 
@@ -217,14 +225,16 @@ std::unique_ptr<Work> StepNetwork::work_for(const Task& task, const Work::Settin
 }
 
 Communicator& StepNetwork::communicator_of(int stream) {
-  std::unique_ptr<Communicator>& communicator = state_->communicators[stream];
-  if (communicator) return *communicator;
-  std::vector<Device> devices;
-  for (const Deployment::Lane& lane : state_->deployment.lanes) {
-    if (lane.stream == stream && !lane.link_to) devices.push_back(lane.device);
-  }
-  communicator = make_nccl_communicator(resources_.devices().backend(devices[0]), devices);
+  std::unique_ptr<GpuCommunicator>& communicator = state_->communicators[stream];
+  if (!communicator)
+    communicator =
+        make_nccl_communicator(resources_.devices().gpus(), gang_devices(state_->deployment).at(stream));
   return *communicator;
+}
+
+GpuCommunicator* StepNetwork::far_communicator() {
+  const bool has_any = state_->gang_turns && state_->gang_turns->has_any();
+  return has_any ? state_->communicators.begin()->second.get() : nullptr;
 }
 
 StepSources& StepNetwork::sources() { return *state_->sources; }
@@ -244,7 +254,7 @@ std::size_t StepNetwork::turn_on_stream_of(std::size_t task) const {
   for (const Lane* lane : state_->tasks[task]->ordered_lanes) {
     if (const std::size_t turn = lane->turn; turn != task) return turn;
   }
-  return task;
+  return state_->gang_turns ? state_->gang_turns->blocker_of(task).value_or(task) : task;
 }
 
 std::int64_t StepNetwork::window() const { return plan_.message().window(); }
@@ -301,6 +311,7 @@ Network::Outcome StepNetwork::advance(std::size_t task) {
   release(self);
   pass_turn(self);
   if (clock.phase == 0 && --step.tasks_left == 0) finish_step(slot);
+  if (state_->gang_turns) state_->gang_turns->note_firing(task);
   return Outcome::fired;
 }
 
@@ -325,6 +336,7 @@ void StepNetwork::release(Task& task) {
   }
   for (Port& port : task.inputs) {
     if (!ends_cycle(port)) continue;
+    if (port.mirror) task.stream->synchronize();  // The word that frees the slot can carry no event.
     const std::size_t slot = port.ring->counts.read_slot(port.consumer);
     port.ring->end_read(port.consumer);
     if (port.mirror) port.mirror->note_read(slot);
@@ -347,18 +359,19 @@ void StepNetwork::finish_step(std::size_t slot) {
   Step& step = state_->steps[slot];
   step.feeds.clear();
   Tensors results;
-  for (const int index : state_->own_results)
+  for (const auto& [index, device] : state_->own_results)
     results[plan_.message().outputs(index)] = std::exchange(step.results[index], {});
   if (!state_->ends) {
     end_step(step.number, std::move(results));
     return;
   }
   Tensors on_host = results;
-  for (auto& [name, tensor] : on_host) {
-    if (tensor.device().is_cpu()) continue;
-    const Tensor on_gpu = std::exchange(tensor, Tensor(tensor.shape(), tensor.dtype()));
-    const Region from = region_of(on_gpu);
-    resources_.devices().copy(on_gpu.device(), region_of(tensor).data, from.data, from.bytes());
+  for (const auto& [index, device] : state_->own_results) {
+    if (device.is_cpu()) continue;
+    Tensor& tensor = on_host.at(plan_.message().outputs(index));
+    const Region from = region_of(tensor);
+    tensor = Tensor(from.shape, from.dtype);
+    resources_.devices().copy(device, region_of(tensor).data, from.data, from.bytes());
   }
   state_->ends->finish_here(std::move(results), on_host);
 }

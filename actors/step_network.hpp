@@ -15,6 +15,7 @@
 
 namespace weir::detail {
 
+class GpuCommunicator;
 class StepSources;
 
 /// A plan's tasks on tensors, as its `Deployment` numbers them, which run a step for each set of feeds and
@@ -38,6 +39,9 @@ class StepNetwork final : public Network {
   /// Takes feeds that `check` has passed. The step that is `window()` before must be finished, and so
   /// must all of the job's steps if a variable has been changed from outside since.
   void begin_step(const Tensors& feeds, std::int64_t batch_rows);
+
+  /// One of its communicators if it exchanges with the GPUs of other processes, and else null.
+  GpuCommunicator* far_communicator();
 
   StepSources& sources();
   StepMeters& program() { return program_; }

@@ -17,7 +17,8 @@ namespace weir::detail {
 /// What an actor does when it fires.
 class Work {
  public:
-  /// Where it does that. A gang has a party for each device, and an arena for each rank of its stream.
+  /// Where it does that. A gang has a party for each of its devices, and an arena for each rank of its
+  /// stream, which is null if that is in another process.
   struct Setting {
     const Plan& plan;
     int task = 0;

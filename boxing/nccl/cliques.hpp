@@ -48,7 +48,8 @@ class Cliques {
   void enqueue(const std::function<void()>& calls);
   /// Waits for the clique's work, or aborts it. It never waits for another process.
   void close(const Clique& clique) noexcept;
-  /// As `GpuCommunicator::abort`.
+  /// These two are as `GpuCommunicator` has them.
+  void check_health();
   void abort(const std::string& cause) noexcept;
 
  private:
@@ -58,7 +59,6 @@ class Cliques {
   void settle(std::string_view action, Patience patience, const std::function<void()>& check = {});
   bool poll(std::string_view action);
   void probe_gpus();
-  void check_health();
   void abort_all();
   void await_gpus() noexcept;
 

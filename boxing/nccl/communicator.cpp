@@ -56,6 +56,7 @@ class NcclCommunicator final : public GpuCommunicator {
     opened_.emplace(clique, &cliques_->open(clique, unique, check));
   }
 
+  void check_health() override { cliques_->check_health(); }
   void abort(const std::string& cause) noexcept override { cliques_->abort(cause); }
 
   void run(std::span<const Exchange> exchanges, std::span<const Party> parties) override {

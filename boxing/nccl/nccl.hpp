@@ -17,6 +17,8 @@ class GpuCommunicator : public Communicator {
   /// `check` now and then while it waits for them, and gives up if that throws. Throws `RunError`.
   virtual void join(const std::vector<Device>& clique, const std::string& id,
                     const std::function<void()>& check) = 0;
+  /// Throws `RunError` if NCCL or one of the back end's GPUs has failed. Never waits.
+  virtual void check_health() = 0;
   /// Has all the back end's communicators fail with `cause`, and returns once their GPUs are idle.
   virtual void abort(const std::string& cause) noexcept = 0;
 };

@@ -6,6 +6,7 @@
 
 #include <weir/graph/plan/crossings.hpp>
 #include <weir/graph/transfer.hpp>
+#include <weir/register/fail.hpp>
 
 namespace weir::detail {
 namespace {
@@ -65,10 +66,18 @@ class Crossings {
     return entry->second;
   }
 
+  void expect_on_host(const Port& port, const Actor& reader) const {
+    const Deployment::Lane& lane = lanes_[rings_[port.ring].lane];
+    if (lane.device.is_cpu() || plan_.streams(lane.stream).kind() == proto::Stream::COPY_OUT) return;
+    fail("the job \"{}\" copies from {} to {}, which is in another process; compile it without peer_copies",
+         plan_.name(), to_string(lane.device), to_string(lanes_[reader.lanes[0]].device));
+  }
+
   void add_parcels(std::size_t reader) {
     std::map<int, std::vector<Port>> far_ports;  // By process.
     std::erase_if(actors_[reader].inputs, [&](const Port& port) {
       if (is_near(port, actors_[reader])) return false;
+      expect_on_host(port, actors_[reader]);
       far_ports[rings_[port.ring].process].push_back(port);
       return true;
     });

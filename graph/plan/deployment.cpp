@@ -139,26 +139,32 @@ class Deployer {
 
   void add_gang(int index) {
     const proto::Task& task = plan_.tasks(index);
-    Actor actor{.name = task.name(),
-                .part = Actor::Part::gang,
-                .task = index,
-                .process = sites_.process_of(device(task.stream(), 0)),
-                .firings = task.firings()};
-    const auto connect = [&](const Repeated<proto::Port>& ports, std::vector<Deployment::Port>& ends) {
-      for (int number = 0; const proto::Port& port : ports) {
-        const int stream = port.reg() == step_register ? task.stream() : plan_.registers(port.reg()).stream();
-        for (std::size_t rank = 0; rank < width(port.reg()); ++rank) {
-          const std::size_t lane = lane_of(task.stream(), device(stream, rank));
-          if (result_.lanes[lane].actors.try_emplace(index, result_.actors.size()).second)
-            actor.lanes.push_back(lane);
-          ends.push_back({ring_of(port.reg(), rank), port.phases(), number, lane});
+    std::map<int, Actor> parts;  // By process.
+    const auto connect = [&](const Repeated<proto::Port>& ports,
+                             std::vector<Deployment::Port> Actor::* ends) {
+      for (int number = 0; number < ports.size(); ++number) {
+        const int reg = ports[number].reg();
+        for (std::size_t rank = 0; reg != step_register && rank < width(reg); ++rank) {
+          const std::size_t lane = lane_of(task.stream(), device(plan_.registers(reg).stream(), rank));
+          Actor& part = parts[result_.lanes[lane].process];
+          if (std::ranges::count(part.lanes, lane) == 0) part.lanes.push_back(lane);
+          (part.*ends).push_back({ring_of(reg, rank), ports[number].phases(), number, lane});
         }
-        ++number;
       }
     };
-    connect(task.outputs(), actor.outputs);  // First, so that its lanes begin with the stream's own, by rank.
-    connect(task.inputs(), actor.inputs);
-    result_.actors.push_back(std::move(actor));
+    connect(task.outputs(), &Actor::outputs);  // First, so that lanes begin with the stream's own, by rank.
+    connect(task.inputs(), &Actor::inputs);
+    for (auto& [process, actor] : parts) {
+      actor.name = parts.size() == 1 ? task.name() : fmt::format("{}@{}", task.name(), process);
+      actor.part = Actor::Part::gang;
+      actor.task = index;
+      actor.process = process;
+      actor.firings = task.firings();
+      actor.inputs.insert(actor.inputs.begin(),
+                          {ring_of(step_register, 0), task.inputs(0).phases(), 0, actor.lanes[0]});
+      for (const std::size_t lane : actor.lanes) result_.lanes[lane].actors[index] = result_.actors.size();
+      result_.actors.push_back(std::move(actor));
+    }
   }
 
   const proto::Plan& plan_;

@@ -74,7 +74,7 @@ struct Deployment {
   struct Actor {
     enum class Part : std::uint8_t {
       shard,  ///< One device's share of a task.
-      gang,   ///< All of an exchange between GPUs.
+      gang,   ///< All that one process does of an exchange between GPUs.
       fence,  ///< Holds a device back until the others have finished reading its memory.
       pack,   ///< Fills a parcel for the shard of `rank`.
       send,   ///< Copies its second input to that ring's mirror. Its task is one that reads the mirror.
