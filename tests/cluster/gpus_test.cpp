@@ -3,6 +3,7 @@
 // them.
 #include <atomic>
 #include <future>
+#include <latch>
 #include <thread>
 
 #include <weir/actors/cluster/gpus.hpp>
@@ -17,6 +18,7 @@
 #include "support/random_job.hpp"
 #include "support/ranks.hpp"
 #include "support/small_mlp.hpp"
+#include "support/temp_folder.hpp"
 
 namespace weir::gpu_cluster_tests {
 namespace {
@@ -290,6 +292,39 @@ TEST_CASE("an exception in one process ends the exchanges that the other is wait
     for (const std::string& message : messages) CHECK(message.c_str() == Contains("the sensor is unplugged"));
     CHECK(messages[1].c_str() == Contains("rank 0"));
   }
+}
+
+TEST_CASE("a load after a failure joins the GPUs again and goes on from the checkpoint") {
+  const support::TempFolder folder;
+  const Plan plan = compile(small_mlp(cuda({0, 1}), cuda({0, 1})), {.zero = 1});
+  std::latch has_second(2);
+  run_on(2, plan, [&](const ClusterOptions& cluster) {
+    Session session(plan, {.cluster = cluster});
+    session.run(small_batch(0));
+    session.save(folder / "saved");
+    const Tensors second = session.run(small_batch(1));
+    has_second.arrive_and_wait();
+    const auto train_on = [&] {
+      if (cluster.rank == 1) session.cancel();
+      session.run(small_batch(2));
+    };
+    CHECK_THROWS_AS(train_on(), RunError);
+    session.load(folder / "saved");
+    CHECK(distance(session.run(small_batch(1)), second) == 0);
+  });
+}
+
+TEST_CASE("a traced run waits for every firing and still ends") {
+  const support::TempFolder folder;
+  const Plan plan = compile(small_mlp(cuda({0, 1}), cuda({2, 3})), {.micro_batches = 3});
+  Tensors variables;
+  evaluate(small_mlp(cpu(0), cpu(0)), small_batch(0), variables);
+  const Tensors expected = evaluate(small_mlp(cpu(0), cpu(0)), small_batch(1), variables);
+  run_on(3, plan, [&](const ClusterOptions& cluster) {
+    Session session(plan, {.trace = {.path = folder / "run.trace"}, .cluster = cluster});
+    session.submit(small_batch(0));
+    CHECK(distance(session.run(small_batch(1)), expected) < 1e-4);
+  });
 }
 
 TEST_CASE("an error of NCCL in any group stops every process") {
