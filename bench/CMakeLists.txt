@@ -12,7 +12,6 @@ weir_bench(bench-flow-soak flow_soak.cpp weir::weir)
 weir_bench(bench-gpu gpu/products.cpp weir::weir)
 weir_bench(bench-peak peak.cpp Threads::Threads)
 target_compile_options(bench-peak PRIVATE -ffp-contract=fast)
-weir_bench(bench-links cluster/bandwidth.cpp weir::weir weir_gloo)
 
 add_library(bench_pipelines STATIC EXCLUDE_FROM_ALL pipelines/harness.cpp pipelines/workload.cpp)
 target_link_libraries(bench_pipelines PUBLIC Threads::Threads PRIVATE weir_example_support)
@@ -26,6 +25,11 @@ target_link_libraries(bench_traced PUBLIC weir::weir PRIVATE weir_example_suppor
 
 weir_bench(bench-trace-advice trace/advice.cpp bench_traced)
 weir_bench(bench-trace-cost trace/cost.cpp bench_traced)
+
+find_library(gloo_library gloo NO_CACHE)
+if(gloo_library)
+  weir_bench(bench-links cluster/bandwidth.cpp weir::weir ${gloo_library})
+endif()
 
 find_package(TBB CONFIG QUIET)
 if(TBB_FOUND)

@@ -24,6 +24,5 @@ endfunction()
 
 weir_find_library(weir_caf caf/actor_system.hpp caf_core)
 weir_find_library(weir_caf_io caf/io/broker.hpp caf_io)
-weir_find_library(weir_gloo gloo/transport/tcp/loop.h gloo)
 weir_find_library(weir_dnnl dnnl.hpp dnnl)
 weir_find_library(weir_xxhash xxhash.h xxhash)

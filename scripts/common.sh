@@ -11,11 +11,11 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
     g++ cmake ninja-build ccache pkg-config libcaf-dev libdnnl-dev libhwy-dev libfmt-dev libprotobuf-dev
     protobuf-compiler libdlpack-dev zlib1g-dev libboost1.81-dev libboost-program-options1.81-dev
     libboost-json1.81-dev libxxhash-dev libjpeg62-turbo-dev libpng-dev
-    libpcre2-dev libgloo-dev libssl-dev
+    libpcre2-dev libssl-dev
   )
   test_packages=(libboost-context1.81-dev doctest-dev bible-kjv)
   test_packages+=(libonnx-dev libonnx-testdata iproute2 openmpi-bin)
-  bench_packages=(libtbb-dev pigz bible-kjv)
+  bench_packages=(libtbb-dev libgloo-dev pigz bible-kjv)
   data_packages=(dataset-fashion-mnist)
   clang_packages=(clang-19 libomp-19-dev)
   fuzz_packages=(libclang-rt-19-dev llvm-19)
@@ -23,7 +23,7 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
   report_packages=(chromium)
   lint_packages=(
     clang-19 clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev libomp-19-dev libtbb-dev
-    shellcheck
+    libgloo-dev shellcheck
   )
 }
 

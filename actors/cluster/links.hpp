@@ -13,9 +13,10 @@
 
 namespace weir::detail {
 
-/// One session's connections to the other processes of its job. Words go by CAF, and regions by Gloo. Each of
-/// the two keeps its order between a pair of processes, but one may overtake the other. Neither has
-/// back-pressure, so whoever sends must know that there is room. Any thread may call it.
+/// One session's connections to the other processes of its job. Words go by CAF, and regions by a TCP
+/// connection of their own. Each of the two keeps its order between a pair of processes, but one may overtake
+/// the other. Neither has back-pressure, so whoever sends must know that there is room. Any thread may call
+/// it.
 class Links {
  public:
   using Channel = std::uint32_t;

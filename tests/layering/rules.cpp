@@ -17,7 +17,6 @@ struct Dependency {
 
 std::vector<Dependency> confined_dependencies() {
   return {{"<caf/", {"actors/pool.", "actors/runtime.", "actors/scheduler.", "actors/cluster/"}},
-          {"<gloo/", {"actors/cluster/"}},
           {"<openssl/", {"actors/cluster/"}},
           {"<dnnl", {"kernels/cpu/onednn"}},
           {"<hwy/", {"kernels/cpu/"}},

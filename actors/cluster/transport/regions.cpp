@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 #include <pthread.h>
 
-#include <algorithm>
-#include <array>
 #include <exception>
 #include <utility>
 
@@ -11,21 +9,20 @@
 namespace weir::detail::transport {
 namespace {
 
-// Goes before each region. A small one is copied into it, which costs less than a second message.
+// Goes before each region.
 struct Envelope {
-  std::uint64_t channel;
-  std::uint64_t bytes;
-  std::array<std::byte, 8 << 10> content;
-
-  bool holds_region() const { return bytes <= content.size(); }
+  std::uint64_t channel = 0;
+  std::uint64_t bytes = 0;
 };
-
-static_assert(sizeof(Envelope) <= GlooPairs::piece_bytes);
 
 }  // namespace
 
 Regions::Regions(std::vector<Socket> sockets, Listener& listener)
-    : sockets_(std::move(sockets)), listener_(listener), pairs_(sockets_), sending_(sockets_.size()) {}
+    : sockets_(std::move(sockets)), listener_(listener), sending_(sockets_.size()) {
+  for (const Socket& socket : sockets_) {
+    if (socket) socket.make_blocking();
+  }
+}
 
 Regions::~Regions() {
   stop();
@@ -38,16 +35,10 @@ void Regions::start_receiving() {
 }
 
 bool Regions::send(int to, std::uint32_t channel, std::span<const std::byte> region) {
-  Envelope envelope;  // Only what is filled in is sent.
-  envelope.channel = channel;
-  envelope.bytes = region.size();
-  const std::size_t enclosed = envelope.holds_region() ? region.size() : 0;
-  std::copy_n(region.begin(), enclosed, envelope.content.begin());
-
+  const Envelope envelope{channel, region.size()};
   const std::scoped_lock lock(sending_[static_cast<std::size_t>(to)]);
   try {
-    pairs_.write(to, std::as_bytes(std::span(&envelope, 1)).first(offsetof(Envelope, content) + enclosed));
-    if (!envelope.holds_region()) pairs_.write(to, region);
+    sockets_[static_cast<std::size_t>(to)].write_all(std::as_bytes(std::span(&envelope, 1)), region);
     return true;
   } catch (const std::exception&) {
     stop_sending(to);  // Nothing may follow half a region.
@@ -57,16 +48,14 @@ bool Regions::send(int to, std::uint32_t channel, std::span<const std::byte> reg
 
 void Regions::receive(int from) {
   pthread_setname_np(pthread_self(), fmt::format("weir from {}", from).c_str());
+  const Socket& socket = sockets_[static_cast<std::size_t>(from)];
   try {
-    for (Envelope envelope{};;) {
-      pairs_.read(from, std::as_writable_bytes(std::span(&envelope, 1)));
+    for (Envelope envelope;;) {
+      socket.read_all(std::as_writable_bytes(std::span(&envelope, 1)));
       const auto channel = static_cast<std::uint32_t>(envelope.channel);
       std::byte* place = nullptr;
       if (!listener_.place_region(from, channel, envelope.bytes, place)) return;
-      if (envelope.holds_region())
-        std::copy_n(envelope.content.begin(), envelope.bytes, place);
-      else
-        pairs_.read(from, {place, envelope.bytes});
+      socket.read_all({place, envelope.bytes});
       listener_.on_region(from, channel);
     }
   } catch (const std::exception&) {

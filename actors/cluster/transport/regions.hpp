@@ -7,7 +7,6 @@
 #include <thread>
 #include <vector>
 
-#include <weir/actors/cluster/transport/gloo_pairs.hpp>
 #include <weir/actors/cluster/transport/socket.hpp>
 
 namespace weir::detail::transport {
@@ -26,7 +25,7 @@ class Regions {
     virtual void on_regions_ended(int from) = 0;
   };
 
-  /// The sockets are by rank. Throws `RunError`.
+  /// The sockets are by rank.
   Regions(std::vector<Socket> sockets, Listener& listener);
   Regions(const Regions&) = delete;
   Regions& operator=(const Regions&) = delete;
@@ -47,7 +46,6 @@ class Regions {
 
   std::vector<Socket> sockets_;
   Listener& listener_;
-  GlooPairs pairs_;
   std::vector<std::mutex> sending_;
   std::vector<std::thread> threads_;
 };

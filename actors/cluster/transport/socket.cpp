@@ -182,6 +182,29 @@ void Socket::make_blocking() const {
   checked(fcntl(descriptor_, F_SETFL, checked(fcntl(descriptor_, F_GETFL)) & ~O_NONBLOCK));
 }
 
+void Socket::write_all(std::span<const std::byte> head, std::span<const std::byte> body) const {
+  while (!head.empty() || !body.empty()) {
+    std::array parts{iovec{const_cast<std::byte*>(head.data()), head.size()},
+                     iovec{const_cast<std::byte*>(body.data()), body.size()}};
+    const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    const ssize_t count = sendmsg(descriptor_, &message, MSG_NOSIGNAL);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw_system_error(errno);
+    const std::size_t of_head = std::min(static_cast<std::size_t>(count), head.size());
+    head = head.subspan(of_head);
+    body = body.subspan(static_cast<std::size_t>(count) - of_head);
+  }
+}
+
+void Socket::read_all(std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = recv(descriptor_, bytes.data(), bytes.size(), MSG_WAITALL);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) throw_system_error(count == 0 ? ECONNRESET : errno);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
+}
+
 void Socket::shut_down(int directions) const {
   if (descriptor_ >= 0) shutdown(descriptor_, directions);
 }

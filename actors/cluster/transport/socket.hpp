@@ -69,6 +69,9 @@ class Socket {
   bool read_toward(std::string& bytes, std::size_t size) const;
 
   void make_blocking() const;
+  /// These two are for after that, and have no deadline. One thread may write while another reads.
+  void write_all(std::span<const std::byte> head, std::span<const std::byte> body) const;
+  void read_all(std::span<std::byte> bytes) const;
   /// Ends the calls that are blocked on it or on a duplicate. Never throws.
   void shut_down(int directions = SHUT_RDWR) const;
 
