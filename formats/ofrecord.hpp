@@ -10,7 +10,8 @@
 #include <variant>
 #include <vector>
 
-/// OneFlow's files of records. A failure names the file; in reading it is a `FormatError`.
+/// OneFlow's files of records. A failure names the file; in reading it is a `FormatError`. One thread at a
+/// time may use a reader or a writer.
 namespace weir {
 
 namespace detail {

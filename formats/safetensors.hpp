@@ -15,7 +15,8 @@ namespace weir {
 /// allocates more for tensors than the file's size.
 Tensors read_safetensors(const std::filesystem::path& path);
 
-/// The same, one tensor at a time, for a file that should not be in memory all at once.
+/// The same, one tensor at a time, for a file that should not be in memory all at once. Copies share the open
+/// file, and any number of threads may read it at once.
 class SafetensorsFile {
  public:
   struct Entry {
@@ -24,7 +25,7 @@ class SafetensorsFile {
     Shape shape;
   };
 
-  /// Reads and checks the header, and keeps the file open.
+  /// Reads and checks the header, and keeps the file open. Throws `FormatError`.
   explicit SafetensorsFile(const std::filesystem::path& path);
 
   /// In the file's order.

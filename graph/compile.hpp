@@ -68,7 +68,8 @@ struct CompileOptions {
   int zero = 0;
   CollectiveOptions collectives{};
   CudaOptions cuda{};
-  /// Called with the name of each pass, and the graph or plan that it made, as text.
+  /// Called with the name of each pass, and the graph or plan that it made, as text, on the thread that
+  /// called `compile`.
   std::function<void(std::string_view pass, const std::string& text)> after_pass{};
 };
 

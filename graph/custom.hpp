@@ -47,6 +47,7 @@ void watch(const Value& x, std::function<void(const Tensor&)> function, Where wh
 /// The same with the gradient, for `x`, of the mean that `Job::minimize` minimizes.
 void watch_grad(const Value& x, std::function<void(const Tensor&)> function, Where where = Where::current());
 
+/// By their names.
 using Operators = std::map<std::string, Operator, std::less<>>;
 
 /// Loads the operators of a shared library that defines `weir_operators`, by name. The library stays loaded.

@@ -72,7 +72,8 @@ class [[nodiscard]] Recomputation {
 };
 
 /// What to compute, in steps on tensors or in flows of items, and on which devices. One thread at a time
-/// builds a job. Whatever does not fit throws `CompileError`, and leaves the job usable.
+/// builds a job, and its values and flows may outlive it. Whatever does not fit throws `CompileError`, and
+/// leaves the job usable.
 class Job {
  public:
   explicit Job(std::string name, const JobOptions& options = {});
@@ -151,6 +152,7 @@ class Job {
   /// results. The flow's stages overlap with the steps, as the steps do with each other.
   Flow<Tensors> steps(const Flow<Tensors>& feeds, Where where = Where::current());
 
+  /// Not for users.
   detail::Graph& graph() const;
   const std::shared_ptr<detail::FlowGraph>& flows() const;
 

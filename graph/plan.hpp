@@ -29,6 +29,7 @@ enum class PlanFormat : std::uint8_t { binary, text };
 /// and sessions.
 class Plan {
  public:
+  /// Not for users, whose plans come from `compile` and `load`.
   Plan(std::shared_ptr<const detail::proto::Plan> message,
        std::shared_ptr<const detail::Callables> callables);
 
@@ -58,6 +59,7 @@ class Plan {
   /// is none.
   int depth(std::string_view name) const;
 
+  /// Not for users.
   const detail::proto::Plan& message() const { return *message_; }
   const detail::Callables& callables() const { return *callables_; }
 

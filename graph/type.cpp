@@ -6,6 +6,10 @@
 #include <weir/graph/type.hpp>
 
 namespace weir {
+
+using detail::Cut;
+using detail::Moment;
+
 namespace {
 
 using detail::balanced_piece;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,6 +10,8 @@
 #include <weir/register/shape.hpp>
 
 namespace weir {
+
+namespace detail {
 
 /// One firing within a step, on one device.
 struct Moment {
@@ -33,6 +36,8 @@ struct Cut {
   bool operator==(const Cut&) const = default;
 };
 
+}  // namespace detail
+
 /// The size of an axis, which may differ from firing to firing: `unit` times a number of rows. That number
 /// starts as `rows`, or as the rows that were fed if `batch`, and each of `cuts` takes a balanced piece of
 /// it. Equal extents have equal sizes at every moment, which is how short batches and uneven pieces are
@@ -41,19 +46,19 @@ struct Extent {
   std::int64_t unit = 1;
   std::int64_t rows = 1;
   bool batch = false;
-  std::vector<Cut> cuts{};
+  std::vector<detail::Cut> cuts{};
 
   static Extent fixed(std::int64_t size) { return {.unit = size}; }
 
   bool is_fixed() const { return !batch && cuts.empty(); }
   std::int64_t largest() const;
-  std::int64_t at(const Moment& moment) const;
+  std::int64_t at(const detail::Moment& moment) const;
 
   /// The size of one piece, when the axis is divided in whole groups of `group`. Nothing if that cannot
   /// be expressed.
-  std::optional<Extent> piece(const Cut& cut, std::int64_t group) const;
+  std::optional<Extent> piece(const detail::Cut& cut, std::int64_t group) const;
   /// The size of `cut`'s pieces joined together. Nothing if that cannot be expressed.
-  std::optional<Extent> joined(const Cut& cut) const;
+  std::optional<Extent> joined(const detail::Cut& cut) const;
   /// The size before any cut.
   Extent uncut() const;
   /// Whether the size stays the same throughout each of a step's `rate` parts.
@@ -64,6 +69,7 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
+/// What is known of a value before the run. An operator's `infer` takes and gives these.
 struct Type {
   DType dtype = DType::f32;
   std::vector<Extent> axes{};
@@ -73,7 +79,7 @@ struct Type {
   std::size_t rank() const { return axes.size(); }
   bool is_fixed() const;
   Shape largest() const;
-  Shape at(const Moment& moment) const;
+  Shape at(const detail::Moment& moment) const;
   std::int64_t largest_bytes() const;
 
   bool operator==(const Type&) const = default;

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <array>
+
 #include <weir/kernels/attributes.hpp>
 #include <weir/register/fail.hpp>
 
@@ -19,10 +21,22 @@ std::string describe_one(const std::string& name, const T& value) {
   }
 }
 
+std::string_view type_name(const Attribute& value) {
+  constexpr std::array names{"bool",           "std::int64_t", "double",      "std::string",
+                             "weir::Integers", "weir::Reals",  "weir::Tensor"};
+  static_assert(names.size() == std::variant_size_v<Attribute>);
+  return names.at(value.index());
+}
+
 }  // namespace
 
-void fail_missing_attribute(std::string_view name) {
-  fail("the attribute \"{}\" is missing or has the wrong type", name);
+void fail_attribute(const Attributes& attributes, std::string_view name, const Attribute& wanted) {
+  const auto found = attributes.find(name);
+  if (found == attributes.end())
+    fail("the attribute \"{}\" is missing; it was given {}", name,
+         attributes.empty() ? "none" : describe(attributes));
+  fail("the attribute \"{}\" has the wrong type: it was given as {}, and is read as {}", name,
+       type_name(found->second), type_name(wanted));
 }
 
 std::string describe(const Attributes& attributes) {

@@ -21,7 +21,8 @@ using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 namespace detail {
 
-[[noreturn]] void fail_missing_attribute(std::string_view name);
+[[noreturn]] void fail_attribute(const Attributes& attributes, std::string_view name,
+                                 const Attribute& wanted);
 
 /// Such as "{axes=[0], keep_dims}", or nothing when there are none.
 std::string describe(const Attributes& attributes);
@@ -33,7 +34,7 @@ template <class T>
 const T& attribute(const Attributes& attributes, std::string_view name) {
   const auto found = attributes.find(name);
   const T* value = found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
-  if (value == nullptr) detail::fail_missing_attribute(name);
+  if (value == nullptr) detail::fail_attribute(attributes, name, Attribute(std::in_place_type<T>));
   return *value;
 }
 

@@ -22,8 +22,12 @@ struct Bookmark {
   bool operator==(const Bookmark&) const = default;
 };
 
+namespace detail {
+
 /// Begins the names of the feeds that are positions, and not inputs.
 inline constexpr std::string_view position_prefix = "weir.position/";
+
+}  // namespace detail
 
 /// Notes in a step's feeds where `reader` must go on after that step. Readers run ahead of the steps, so only
 /// a position that travels with the data can agree with the variables.

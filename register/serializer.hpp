@@ -240,6 +240,9 @@ template <class Key, class Mapped, class... Functions>
 struct Serializer<std::map<Key, Mapped, Functions...>>
     : detail::MapSerializerIfStateless<std::map<Key, Mapped, Functions...>, Functions...> {};
 
+template <>
+struct Serializer<Tensors> : detail::MapSerializerIfStateless<Tensors> {};
+
 template <class Key, class Mapped, class... Functions>
 struct Serializer<std::unordered_map<Key, Mapped, Functions...>>
     : detail::MapSerializerIfStateless<std::unordered_map<Key, Mapped, Functions...>, Functions...> {};

@@ -24,10 +24,12 @@ class Shape {
   Shape(const std::vector<std::int64_t>& sizes);
 
   std::size_t rank() const { return rank_; }
+  /// Unchecked.
   std::int64_t operator[](std::size_t axis) const { return sizes_[axis]; }
   std::int64_t& operator[](std::size_t axis) { return sizes_[axis]; }
   const std::int64_t* begin() const { return sizes_.data(); }
   const std::int64_t* end() const { return sizes_.data() + rank_; }
+  /// Throws `Error` if there are `max_rank` axes already.
   void push_back(std::int64_t size);
 
   /// The product of the sizes. Throws `Error` for a negative size, or for more than `max_elements`.

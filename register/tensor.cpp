@@ -18,6 +18,19 @@ std::string_view cpp_name(DType dtype) {
   return names.at(static_cast<std::size_t>(dtype));
 }
 
+auto& named(auto& tensors, std::string_view name) {
+  if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
+  if (tensors.empty())
+    fail("there is no tensor \"{}\", nor any other; a step's results are what job.output names", name);
+  constexpr int most_listed = 20;
+  std::string names;
+  for (int listed = 0; const auto& entry : tensors) {
+    if (listed++ == most_listed) fail("there is no tensor \"{}\"; there are {}, ...", name, names);
+    names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", entry.first);
+  }
+  fail("there is no tensor \"{}\"; there {} {}", name, tensors.size() == 1 ? "is" : "are", names);
+}
+
 }  // namespace
 
 Tensor::Tensor(const Shape& shape, DType dtype) : shape_(shape), dtype_(dtype) {
@@ -88,5 +101,9 @@ std::size_t Tensor::elements_as(DType dtype) const {
          cpp_name(dtype_));
   return static_cast<std::size_t>(shape_.elements());
 }
+
+const Tensor& Tensors::at(std::string_view name) const { return named(*this, name); }
+
+Tensor& Tensors::at(std::string_view name) { return named(*this, name); }
 
 }  // namespace weir

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,7 +32,7 @@ class Tensor {
   /// An empty f32 vector.
   Tensor() = default;
 
-  /// Zeros.
+  /// Zeros. Throws `Error` if there is no memory for them.
   explicit Tensor(const Shape& shape, DType dtype = DType::f32);
 
   /// Takes over `values`. Throws `Error` unless they fill the shape exactly.
@@ -51,6 +53,7 @@ class Tensor {
   Tensor(const Shape& shape, std::initializer_list<T> values) : Tensor(shape, std::vector<T>(values)) {}
 
   /// A view of the caller's memory, which must hold `shape.elements()` elements and outlive the view.
+  /// Throws `Error` if it is null, or not aligned to an element.
   static Tensor wrap(void* data, const Shape& shape, DType dtype, Lifetime lifetime = Lifetime::call);
   template <Element T>
   static Tensor wrap(T* data, const Shape& shape, Lifetime lifetime = Lifetime::call) {
@@ -113,6 +116,13 @@ class Tensor {
 };
 
 /// Tensors by name: the feeds of a step, or its results.
-using Tensors = std::map<std::string, Tensor, std::less<>>;
+class Tensors : public std::map<std::string, Tensor, std::less<>> {
+ public:
+  using map::map;
+
+  /// Throws an `Error` that lists the names, if this is not one of them.
+  const Tensor& at(std::string_view name) const;
+  Tensor& at(std::string_view name);
+};
 
 }  // namespace weir

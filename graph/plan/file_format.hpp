@@ -6,7 +6,7 @@
 
 #include <weir/graph/plan/message.hpp>
 
-/// The two forms of a plan in a file, as docs/plans.md gives them. All throw `Error` with the cause alone.
+/// The two forms of a plan in a file, as docs/formats.md gives them. All throw `Error` with the cause alone.
 namespace weir::detail {
 
 inline constexpr std::size_t max_plan_file_bytes = std::size_t{256} << 20;

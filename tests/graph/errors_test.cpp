@@ -157,6 +157,14 @@ TEST_CASE_FIXTURE(Fixture, "a newcomer's mistakes are told their cure") {
   });
 }
 
+TEST_CASE("an attribute that is missing is told from one of another type") {
+  const weir::Attributes attributes{{"beta", 2}};
+  CHECK_THROWS_WITH_AS(weir::attribute<double>(attributes, "Beta"),
+                       doctest::Contains("is missing; it was given {beta=2}"), weir::Error);
+  CHECK_THROWS_WITH_AS(weir::attribute<double>(attributes, "beta"),
+                       doctest::Contains("given as std::int64_t, and is read as double"), weir::Error);
+}
+
 TEST_CASE_FIXTURE(Fixture, "operators on images refuse what does not fit") {
   const Value images = job.input("images", {4, 6, 5, 5});
   const Value filter = job.constant({4, 3, 3, 3}, 1);

@@ -50,3 +50,14 @@ TEST_CASE("a tensor is read only as what it is") {
   CHECK_THROWS_WITH_AS(flags.item<bool>(), Contains("2 elements"), weir::Error);
   CHECK_THROWS_WITH_AS(Tensor({2, 2}, std::vector<float>{1}), Contains("4 elements, not 1"), weir::Error);
 }
+
+TEST_CASE("a tensor that is asked for by a wrong name is answered with the right ones") {
+  weir::Tensors results;
+  CHECK_THROWS_WITH_AS(results.at("loss"), Contains("job.output"), weir::Error);
+  results = {{"loss", Tensor({}, {2.0F})}, {"accuracy", Tensor({}, {0.5F})}};
+  CHECK(results.at("loss").item<float>() == 2);
+  CHECK_THROWS_WITH_AS(results.at("Loss"), R"(there is no tensor "Loss"; there are "accuracy", "loss")",
+                       weir::Error);
+  for (int index = 0; index < 100; ++index) results["x" + std::to_string(index)] = Tensor();
+  CHECK_THROWS_WITH_AS(results.at("y"), Contains(R"("x24", ...)"), weir::Error);
+}

@@ -28,7 +28,7 @@ weir::Interpolation interpolation_named(const std::string& name) {
 void write_batch(weir::Job& job, const weir::Flow<data::Sample>& samples, const std::string& prefix) {
   weir::sink("write", data::batch(samples, 1000), [&](const weir::Tensors& batch) {
     for (const auto& [name, tensor] : batch) {
-      if (!name.starts_with(weir::position_prefix)) weir::write_npy(prefix + name + ".npy", tensor);
+      if (!name.starts_with(weir::detail::position_prefix)) weir::write_npy(prefix + name + ".npy", tensor);
     }
   });
   weir::Session(weir::compile(job)).run_to_end();
