@@ -9,6 +9,7 @@
 #include <weir/actors/engine.hpp>
 #include <weir/actors/failure.hpp>
 #include <weir/actors/step_network.hpp>
+#include <weir/formats/replace_file.hpp>
 #include <weir/graph/flows/flow_graph.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/graph/plan/print.hpp>
@@ -179,9 +180,13 @@ void Engine::watch(const SessionOptions& options) {
   std::vector<Monitor::Job> networks;
   networks.reserve(jobs_.size());
   for (const std::unique_ptr<Job>& job : jobs_) networks.push_back({&job->steps, &job->flows});
-  monitor_.emplace(networks, Monitor::Setting{available_cores(), resources_.memory_bytes(), log_,
-                                              options.watchdog.timeout.count() > 0, trace::steady_time,
-                                              resources_.sites()});
+  monitor_.emplace(networks, Monitor::Setting{.cores = available_cores(),
+                                              .planned_bytes = resources_.memory_bytes(),
+                                              .log = log_,
+                                              .is_watched = options.watchdog.timeout.count() > 0,
+                                              .sites = resources_.sites(),
+                                              .session = links_ ? links_->gather(random_name()).front() : "",
+                                              .clock_offset = links_ ? links_->clock_offset().count() : 0});
   // Whoever asks for a watchdog, or sets WEIR_TRACE, has no other way to hear from them.
   const trace::Recorder::Log warn = logger(options, /*prints=*/true);
 

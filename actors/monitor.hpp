@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <mutex>
+#include <span>
+#include <string>
 #include <vector>
 
 #include <weir/actors/flow_network.hpp>
@@ -9,6 +11,11 @@
 #include <weir/actors/step_network.hpp>
 
 namespace weir::detail {
+
+namespace trace {
+class Ledger;
+struct Wait;
+}  // namespace trace
 
 /// Sees a session's networks through their meters: as they are now, or over time, in a trace. Any thread may
 /// call it.
@@ -26,6 +33,9 @@ class Monitor {
     bool is_watched = false;
     trace::Clock clock = trace::steady_time;
     Sites sites{};
+    /// Among several processes: the same in all of them, and what to add to the clock to get rank 0's.
+    std::string session{};
+    Nanoseconds clock_offset = 0;
   };
 
   /// The networks must outlive it, and must not fire before it is made or after it is gone.
@@ -34,11 +44,14 @@ class Monitor {
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor();
 
+  /// Those of other processes never move.
   std::vector<Meter::Reading> readings() const;
-  Snapshot snapshot() const;
-  void start_trace(const TraceOptions& options);
+  /// Of this process. `stuck` are rising indices of readings.
+  Snapshot snapshot(std::span<const std::size_t> stuck = {}) const;
+  /// Ranks other than 0 add a suffix to the path.
+  void start_trace(TraceOptions options);
   /// A trace that the program does not know of: it gives way to the next, and its failure goes to `warn`.
-  void start_background_trace(const TraceOptions& options, const trace::Recorder::Log& warn);
+  void start_background_trace(TraceOptions options, const trace::Recorder::Log& warn);
   TraceOutcome stop_trace() { return recorder_.stop(); }
 
  private:
@@ -50,10 +63,15 @@ class Monitor {
   };
 
   void attach(const Job& job);
+  Actor& add(const Job& job, Meter& meter, Meter::Work work = Meter::Work::own);
+  void attach_program(const Job& job, bool has_step_stages);
+  trace::Wait wait_of(std::uint32_t number, trace::Ledger& ledger,
+                      const std::vector<bool>& is_host_busy) const;
   const trace::Header& topology() const;
   trace::Header describe() const;
   std::vector<trace::Run> open_runs() const;
 
+  Meter elsewhere_;  // Stands for the program in other processes.
   Setting setting_;
   std::vector<Plan> plans_;
   std::vector<Actor> actors_;

@@ -10,7 +10,7 @@
 namespace weir {
 
 std::string_view to_string(WaitCause cause) {
-  constexpr std::array names{"input", "room", "order", "stream", "program", "finished", "unrecorded"};
+  constexpr std::array names{"input", "room", "order", "stream", "program", "finished", "unrecorded", "link"};
   return names.at(static_cast<std::size_t>(cause));
 }
 

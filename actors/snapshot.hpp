@@ -18,13 +18,15 @@ enum class WaitCause : std::uint8_t {
   program,     ///< The program has yet to start, submit, push or pull.
   finished,    ///< Its stream of items has ended.
   unrecorded,  ///< Only in a trace: firings from this time are missing.
+  link,        ///< What it needs has yet to come from another process.
 };
 
 /// The enumerator's name.
 std::string_view to_string(WaitCause cause);
 
 /// A running session's counters, and what each actor is doing. The actors are looked at one after another,
-/// without stopping them. With several jobs, names begin with the job's and a slash.
+/// without stopping them. With several jobs, names begin with the job's and a slash. With several processes,
+/// it has what is in this one.
 struct Snapshot {
   struct Actor {
     std::string name;
@@ -34,7 +36,7 @@ struct Snapshot {
     double busy_seconds = 0;
     /// Nothing while it is firing.
     std::optional<WaitCause> waits_for;
-    /// The register, the task whose turn it is, or the stream.
+    /// The register, the task whose turn it is, the stream, or the link.
     std::string waits_on;
     /// Set by the watchdog, on an actor that has been in one firing for too long.
     bool is_stuck = false;

@@ -250,6 +250,12 @@ Home StepNetwork::home(std::size_t task) const {
 
 Meter& StepNetwork::meter(std::size_t task) { return state_->tasks[task]->meter; }
 
+Meter* StepNetwork::arrivals(std::size_t task) {
+  const Deployment::Actor& actor = state_->tasks[task]->place;
+  if (actor.part != Deployment::Actor::Part::send) return nullptr;
+  return &state_->mirrors.at(actor.outputs[0].ring).arrivals();
+}
+
 std::size_t StepNetwork::turn_on_stream_of(std::size_t task) const {
   for (const Lane* lane : state_->tasks[task]->ordered_lanes) {
     if (const std::size_t turn = lane->turn; turn != task) return turn;

@@ -45,6 +45,8 @@ class StepNetwork final : public Network {
 
   StepSources& sources();
   StepMeters& program() { return program_; }
+  /// For a send, the meter of its other end. Null for any other task.
+  Meter* arrivals(std::size_t task);
   /// The task whose turn it is on this one's stream, or this one if there is no order. For any thread.
   std::size_t turn_on_stream_of(std::size_t task) const;
 

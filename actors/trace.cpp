@@ -1,17 +1,33 @@
 #include <weir/actors/trace.hpp>
 #include <weir/actors/trace/analysis.hpp>
+#include <weir/actors/trace/pieces.hpp>
 #include <weir/actors/trace/predictor.hpp>
 #include <weir/actors/trace/report/report.hpp>
+#include <weir/actors/trace/writer.hpp>
 #include <weir/formats/replace_file.hpp>
-#include <weir/graph/plan/saving.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir {
+namespace {
+
+void expect_other_file(const detail::trace::Recording& recording, const std::filesystem::path& path,
+                       std::string_view what) {
+  for (const std::filesystem::path& source : recording.paths) {
+    if (std::error_code missing; std::filesystem::equivalent(path, source, missing))
+      detail::fail("{}: cannot write {}: that is the trace itself", path.string(), what);
+  }
+}
+
+}  // namespace
 
 Trace::Trace(std::shared_ptr<const detail::trace::Recording> recording) : recording_(std::move(recording)) {}
 
 Trace Trace::load(const std::filesystem::path& path) {
-  return Trace(std::make_shared<const detail::trace::Recording>(detail::trace::read_recording(path)));
+  return Trace(std::make_shared<const detail::trace::Recording>(detail::trace::read_with_siblings(path)));
+}
+
+Trace Trace::merge(const std::vector<std::filesystem::path>& paths) {
+  return Trace(std::make_shared<const detail::trace::Recording>(detail::trace::read_pieces(paths)));
 }
 
 TraceSummary Trace::summary() const {
@@ -28,23 +44,15 @@ Prediction Trace::whatif(const WhatIf& change) const {
 
 Costs Trace::costs() const { return costs_of(*recording_); }
 
-std::vector<Plan> Trace::plans() const {
-  std::vector<Plan> plans;
-  for (const detail::trace::Job& job : recording_->header.jobs()) {
-    try {
-      plans.push_back(detail::plan_from(job.plan(), {}));
-    } catch (const Error& error) {
-      detail::fail<FormatError>("{}: the plan \"{}\": {}", recording_->path.string(), job.name(),
-                                error.what());
-    }
-  }
-  return plans;
+std::vector<Plan> Trace::plans() const { return plans_of(*recording_); }
+
+void Trace::save(const std::filesystem::path& path) const {
+  expect_other_file(*recording_, path, "the copy");
+  write_recording(*recording_, path);
 }
 
 void Trace::write_report(const std::filesystem::path& path) const {
-  std::error_code missing;
-  if (std::filesystem::equivalent(path, recording_->path, missing))
-    detail::fail("{}: cannot write the report: that is the trace itself", path.string());
+  expect_other_file(*recording_, path, "the report");
   const std::string page = report_html(*recording_);
   detail::replace_file(path, [&](const detail::RawFile& file) { file.write(0, page); });
 }

@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,17 @@ struct WhatIf {
   std::map<std::string, double> speedups{};
   /// That the pool may use. 0 keeps them.
   int cores = 0;
+
+  /// Deals the devices out to this many processes, each on a host like the traced one. 0 keeps them. It needs
+  /// a bandwidth, unless it is 1 or the traced number.
+  int processes = 0;
+  /// Of each link from one process to another, in bytes a second. 0 keeps what was measured.
+  double bandwidth = 0;
+  /// One way, in seconds. Without it, what was measured, or 0.
+  std::optional<double> latency{};
+  /// What an item of a stage takes on a link. A bandwidth needs it for those that cross and hold memory, such
+  /// as tensors and strings.
+  std::map<std::string, double> item_bytes{};
 };
 
 struct Prediction {
@@ -47,6 +59,7 @@ struct TraceSummary {
     cores,     ///< The pool is busy, and no one stage is to blame.
     program,   ///< The program's code between its calls of the session.
     handover,  ///< Passing work from one firing to the next takes longer than the firings.
+    link,      ///< The links between the processes are too slow.
   };
 
   /// In seconds. The percentiles are within 2%.
@@ -110,6 +123,8 @@ struct TraceSummary {
   struct CriticalPath {
     std::vector<Share> actors;    ///< The largest first.
     double handover_seconds = 0;  ///< Between one firing and the next.
+    /// The part of all that which each link took, in transfers or between firings. The largest first.
+    std::vector<Share> links;
   };
 
   struct Advice {
@@ -143,8 +158,13 @@ struct TraceSummary {
 class Trace {
  public:
   /// Reads a trace, gzipped or not, as far as it is whole. Throws `FormatError`, naming the file, for one
-  /// that is missing, empty, foreign, newer, or damaged at its start.
+  /// that is missing, empty, foreign, newer, or damaged at its start. The file of one of several processes is
+  /// merged with the others, which must be beside it.
   static Trace load(const std::filesystem::path& path);
+  /// Merges the files that the processes of one session wrote, in any order and under any names. Ranks that
+  /// are left out are named in the summary's `defect`. Throws as `load` does, and for files that do not
+  /// belong together.
+  static Trace merge(const std::vector<std::filesystem::path>& paths);
 
   TraceSummary summary() const;
   /// Replays the measured costs under a change. Throws `Error` for an unknown name, a value that cannot be,
@@ -154,6 +174,9 @@ class Trace {
   Costs costs() const;
   /// The session's plans, as `Plan::load` would give them.
   std::vector<Plan> plans() const;
+  /// Writes it as one file, in which Perfetto shows all the processes. Throws `Error` with the path and the
+  /// cause.
+  void save(const std::filesystem::path& path) const;
   /// Writes one HTML page that needs no network. Throws `Error` with the path and the cause.
   void write_report(const std::filesystem::path& path) const;
 

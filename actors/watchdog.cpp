@@ -41,9 +41,7 @@ void Watchdog::watch(const std::stop_token& stop) {
 
 void Watchdog::report(const std::vector<std::size_t>& stuck) const {
   try {
-    Snapshot snapshot = monitor_.snapshot();
-    for (const std::size_t actor : stuck) snapshot.actors[actor].is_stuck = !snapshot.actors[actor].waits_for;
-    options_.report(snapshot);
+    options_.report(monitor_.snapshot(stuck));
   } catch (...) {  // NOLINT(bugprone-empty-catch): a broken report must not end the process.
   }
 }

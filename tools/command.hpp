@@ -51,6 +51,8 @@ Number number_of(std::string_view option, std::string_view text) {
 
 /// A word of the command line: either a group of further commands, or one that runs on files.
 struct Command {
+  static constexpr std::size_t one_or_more = -1;
+
   std::string_view name;
   std::string_view summary;
   /// The rest of its help.

@@ -71,8 +71,9 @@ std::string run_on_files(const Command& command, const std::string& path, Words 
       take_option(command, words, arguments);
     }
   }
-  if (command.takes_program) {
-    if (arguments.files.empty()) throw UsageError("a program is needed");
+  if (command.takes_program || command.files == Command::one_or_more) {
+    if (arguments.files.empty())
+      throw UsageError(command.takes_program ? "a program is needed" : "a file is needed");
     return command.run(arguments);
   }
   if (arguments.files.size() != command.files && command.files == 1 && command.operand != "FILE")

@@ -52,6 +52,8 @@ std::byte* Mirror::place_for(int from, std::size_t bytes) {
 }
 
 void Mirror::on_region(int /*from*/) {
+  arrivals_.begin(/*is_exact=*/false);
+  arrivals_.end_firing();
   ring_.counts.publish();
   for (const TensorRing::End& consumer : ring_.consumers()) listener_.wake(consumer.actor);
 }

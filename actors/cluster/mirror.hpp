@@ -23,6 +23,8 @@ class Mirror final : Links::Receiver {
   std::unique_ptr<Work> make_send();
   /// A reader in this process has let go of the slot.
   void note_read(std::size_t slot);
+  /// Has a firing for each region that comes in.
+  Meter& arrivals() { return arrivals_; }
 
  private:
   class Send;
@@ -31,6 +33,7 @@ class Mirror final : Links::Receiver {
   std::byte* place_for(int from, std::size_t bytes) override;
   void on_region(int from) override;
 
+  Meter arrivals_;
   Links& links_;
   const Deployment::Ring& place_;
   int sender_;

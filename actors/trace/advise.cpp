@@ -7,6 +7,7 @@
 
 #include <weir/actors/trace/analysis.hpp>
 #include <weir/actors/trace/predictor.hpp>
+#include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/ranking.hpp>
 #include <weir/actors/trace/wording.hpp>
 #include <weir/graph/plan/limits.hpp>
@@ -48,7 +49,7 @@ class Adviser {
       : header_(recording.header), analysis_(analysis), summary_(analysis.summary), predictor_(recording) {}
 
   void advise() {
-    const std::vector<int> suspects = largest(analysis_.critical_time);
+    const std::vector<int> suspects = largest(critical_work());
     const int top = suspects.empty() ? first_that_fired() : suspects.front();
     const std::optional<Advice> alone = speed_up({top});
     std::vector<int> team = as_busy_as(top);
@@ -60,14 +61,19 @@ class Adviser {
     const std::optional<Advice> deeper = deepen(handovers_dominate(top));
     const std::optional<Advice> balanced = rebalance();
     const std::optional<Advice> cores = add_cores();
+    const std::optional<Advice> links = speed_up_links();
     summary_.replayed_share = predictor_.replayed_share();
     // What a small part of the run shows cannot clear an actor that is busy for nearly all of it.
     const bool is_plain =
         summary_.replayed_share < 0.5 && summary_.actors[top].busy_seconds > 0.8 * summary_.wall_seconds;
 
-    std::vector<std::optional<Advice>> all{replicas, faster, deeper, balanced, cores};
+    std::vector<std::optional<Advice>> all{replicas, faster, deeper, balanced, cores, links};
     std::ptrdiff_t answer = gains(replicas, worth_saying) ? 0 : 1;
-    if (handovers_dominate(top)) {
+    if (links_dominate(links, alone)) {
+      // Deeper registers hide a latency, at less cost than a better network.
+      answer = saving(deeper) >= saving(links) ? 2 : 5;
+      blame_links(top);
+    } else if (handovers_dominate(top)) {
       answer = 2;
       blame_handovers(top, deeper);
     } else if (!is_plain && gains(deeper, worth_a_verdict) && 2 * saving(deeper) >= saving(alone) &&
@@ -93,6 +99,13 @@ class Adviser {
   }
 
  private:
+  // The links are weighed together instead.
+  std::vector<Nanoseconds> critical_work() const {
+    std::vector<Nanoseconds> times = analysis_.critical_time;
+    for (int node = 0; node < header_.nodes_size(); ++node)
+      times[node] *= is_on_link(header_.nodes(node)) ? 0 : 1;
+    return times;
+  }
   int first_that_fired() const {
     return static_cast<int>(std::ranges::find_if(summary_.actors, has_worked) - summary_.actors.begin());
   }
@@ -141,9 +154,19 @@ class Adviser {
   }
 
   bool handovers_dominate(int top) const {
-    const double handovers = summary_.critical_path.handover_seconds;
+    const double handovers = summary_.critical_path.handover_seconds - analysis_.critical_word_seconds;
     const double own = seconds(analysis_.critical_time[top]);
     return 2 * handovers > path_seconds() || (handovers > own && own < 0.05 * path_seconds());
+  }
+
+  double link_seconds() const {
+    return std::accumulate(summary_.critical_path.links.begin(), summary_.critical_path.links.end(), 0.0,
+                           [](double sum, const TraceSummary::Share& link) { return sum + link.seconds; });
+  }
+
+  bool links_dominate(const std::optional<Advice>& links, const std::optional<Advice>& alone) const {
+    return 2 * link_seconds() > path_seconds() ||
+           (gains(links, worth_a_verdict) && saving(links) >= saving(alone));
   }
 
   std::optional<Advice> tried(WhatIf change, std::string text) const {
@@ -297,6 +320,15 @@ class Adviser {
     return tried({.cores = cores}, fmt::format("Run on {} cores instead of {}", cores, header_.cores()));
   }
 
+  std::optional<Advice> speed_up_links() const {
+    if (summary_.critical_path.links.empty()) return std::nullopt;
+    WhatIf change{.latency = std::min(predictor_.latency(), 1e6) / 2};
+    for (const Node& node : header_.nodes()) {
+      if (is_on_link(node)) change.speedups[header_.hosts(static_cast<int>(node.host())).name()] = 2;
+    }
+    return tried(change, "Give the links twice the bandwidth and half the latency");
+  }
+
   void blame(int node, Limit limit, const std::string& verdict) {
     summary_.bottleneck = header_.nodes(node).name();
     summary_.limit = limit;
@@ -375,6 +407,23 @@ class Adviser {
             R"(The register "{}" is too shallow: it is full, and holds its writer up, {} of the time, although its readers go idle too.)",
             longest->on, share(longest->seconds)));
     return true;
+  }
+
+  void blame_links(int top) {
+    int slowest = top;
+    Nanoseconds longest = 0;
+    for (int node = 0; node < header_.nodes_size(); ++node) {
+      if (!is_on_link(header_.nodes(node)) || analysis_.critical_time[node] <= longest) continue;
+      longest = analysis_.critical_time[node];
+      slowest = node;
+    }
+    const TraceSummary::Share& link = summary_.critical_path.links.front();
+    blame(
+        slowest, Limit::link,
+        fmt::format(
+            R"(The links between the processes limit the run: they are {} of the critical path, and "{}" alone is {}.)",
+            describe_share(link_seconds(), path_seconds()), link.name,
+            describe_share(link.seconds, path_seconds())));
   }
 
   void blame_cut() {

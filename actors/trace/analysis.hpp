@@ -17,6 +17,8 @@ struct Analysis {
   /// room.
   std::vector<Nanoseconds> critical_time;
   std::vector<std::uint64_t> critical_room_waits;
+  /// The part of its hand-overs that went from one process to another.
+  double critical_word_seconds = 0;
   /// For each node, its longest partial run.
   std::vector<Nanoseconds> longest_part;
 };

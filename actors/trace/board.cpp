@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <weir/actors/trace/board.hpp>
+#include <weir/actors/trace/processes.hpp>
 
 namespace weir::detail::trace {
 
@@ -26,7 +27,8 @@ Board::Board(const Header& header) : rings(header.registers_size()) {
   for (std::uint32_t number = 0; const Node& node : header.nodes()) {
     for (std::uint32_t replica = 0; replica < node.replicas(); ++replica) {
       const auto self = static_cast<std::uint32_t>(actors.size());
-      Actor& actor = actors.emplace_back(Actor{&node, number, replica, node.replicas()});
+      Actor& actor =
+          actors.emplace_back(Actor{&node, number, replica, node.replicas(), process_of(header, node)});
       for (const Port& port : node.inputs())
         actor.inputs.push_back({port.reg(), rings[port.reg()].read.add(self), port.tokens(), port.phases()});
       for (const Port& port : node.outputs()) {
@@ -38,8 +40,13 @@ Board::Board(const Header& header) : rings(header.registers_size()) {
     ++number;
   }
   const auto is_unread = [&](const End& end) { return rings[end.reg].read.actors().empty(); };
-  for (Actor& actor : actors)
+  for (Actor& actor : actors) {
     actor.is_sink = !actor.inputs.empty() && std::ranges::all_of(actor.outputs, is_unread);
+    for (const auto* ends : {&actor.inputs, &actor.outputs}) {
+      for (const End& end : *ends)
+        rings[end.reg].crosses |= header.registers(static_cast<int>(end.reg)).process() != actor.process;
+    }
+  }
 }
 
 }  // namespace weir::detail::trace

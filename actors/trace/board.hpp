@@ -52,6 +52,7 @@ struct Board {
     std::uint32_t node_number = 0;
     std::uint32_t replica = 0;
     std::uint32_t replicas = 1;
+    std::uint32_t process = 0;
     std::vector<End> inputs;
     std::vector<End> outputs;
     bool is_sink = false;  ///< It reads, and nobody reads it.
@@ -60,6 +61,7 @@ struct Board {
   struct Ring {
     Frontier written;
     Frontier read;
+    bool crosses = false;  ///< Its parties are in several processes.
   };
 
   /// The header must outlive the board.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include <weir/actors/trace/critical_path.hpp>
 #include <weir/actors/trace/ranking.hpp>
@@ -25,7 +26,8 @@ void CriticalPath::add(const Run& run, const Account& account) {
        .room_in = room != account.waits.rend() ? room->subject + 1 : 0,
        .firings = static_cast<std::uint32_t>(run.firings),
        .own_time = static_cast<float>(run.duration + program_time),
-       .handover_time = static_cast<float>(std::max<Nanoseconds>(run.begin - trigger.time, 0))});
+       .handover_time = static_cast<float>(std::max<Nanoseconds>(run.begin - trigger.time, 0)),
+       .word_on = account.word ? account.word->link + 1 : 0});
   line_.add(run, account);
 }
 
@@ -35,6 +37,11 @@ void CriticalPath::follow(const Header& header, Analysis& analysis) const {
   analysis.critical_time.resize(header.nodes_size());
   analysis.critical_room_waits.resize(header.registers_size());
   std::vector<std::uint64_t> firings(header.nodes_size());
+  std::map<LinkNumber, TraceSummary::Share> crossed;
+  const auto cross = [&](LinkNumber link, std::uint64_t count, double time) {
+    crossed[link].count += count;
+    crossed[link].seconds += 1e-9 * time;
+  };
   for (RunNumber number = line_.finish().run; number != no_run;) {
     const Link& link = links_[number];
     analysis.is_critical[number] = true;
@@ -42,6 +49,12 @@ void CriticalPath::follow(const Header& header, Analysis& analysis) const {
     firings[link.node] += link.firings;
     path.handover_seconds += 1e-9 * link.handover_time;
     if (link.room_in > 0) ++analysis.critical_room_waits[link.room_in - 1];
+    if (const Node& node = header.nodes(static_cast<int>(link.node)); is_on_link(node))
+      cross(link_of(header, node), node.kind() == Node::SEND ? 1 : 0, link.own_time);
+    if (link.word_on > 0) {
+      cross(link.word_on - 1, 1, link.handover_time);
+      analysis.critical_word_seconds += 1e-9 * link.handover_time;
+    }
     number = link.runs_back == 0 ? no_run : number - link.runs_back;
   }
   for (std::size_t node = 0; node < firings.size(); ++node) {
@@ -50,6 +63,9 @@ void CriticalPath::follow(const Header& header, Analysis& analysis) const {
         {header.nodes(static_cast<int>(node)).name(), firings[node], seconds(analysis.critical_time[node])});
   }
   rank(path.actors, &TraceSummary::Share::seconds);
+  for (const auto& [link, share] : crossed)
+    path.links.push_back({link_name(link), share.count, share.seconds});
+  rank(path.links, &TraceSummary::Share::seconds);
 }
 
 }  // namespace weir::detail::trace

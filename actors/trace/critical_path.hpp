@@ -27,6 +27,7 @@ class CriticalPath {
     std::uint32_t firings = 0;
     float own_time = 0;
     float handover_time = 0;
+    LinkNumber word_on = 0;  // One more than the link, if the hand-over was word from another process.
   };
 
   const Board& board_;

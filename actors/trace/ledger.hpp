@@ -5,10 +5,12 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <weir/actors/snapshot.hpp>
 #include <weir/actors/trace/board.hpp>
+#include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/run.hpp>
 
 namespace weir::detail::trace {
@@ -19,14 +21,15 @@ inline constexpr RunNumber no_run = std::numeric_limits<RunNumber>::max();
 
 struct Wait {
   WaitCause cause = WaitCause::input;
-  /// The register for `input` and `room`, the node that ran last for `order`, and the host for `stream`.
+  /// The register for `input` and `room`, the node that ran last for `order`, the host for `stream`, and a
+  /// `LinkNumber` for `link`.
   std::uint32_t subject = 0;
   Nanoseconds begin = 0;
   Nanoseconds end = 0;
 };
 
 /// The name of a wait's subject, if it has one.
-std::string_view subject_name(const Header& header, WaitCause cause, std::uint32_t subject);
+std::string subject_name(const Header& header, WaitCause cause, std::uint32_t subject);
 
 /// Whether the counts of a run are those that its actor's last run left, so that none is missing between
 /// them.
@@ -47,6 +50,12 @@ struct Account {
     std::uint32_t subject = 0;
   };
 
+  /// Something on its way from one process to another.
+  struct Passage {
+    LinkNumber link = 0;
+    Nanoseconds since = 0;
+  };
+
   struct Level {
     std::uint32_t reg = 0;
     std::uint64_t occupancy = 0;
@@ -56,6 +65,10 @@ struct Account {
   /// They fill the time since the actor's previous run, or since the trace began.
   std::vector<Wait> waits;
   Trigger trigger;
+  /// What the run waited for after that, if it was word from another process.
+  std::optional<Passage> word;
+  /// What the run carries, if it is a send or a receive. It counts from when the send could have begun.
+  std::optional<Passage> transfer;
   /// For an actor that the program drives, how long the program took to call, after its thread's last run.
   Nanoseconds program_time = 0;
   /// When the oldest item that the run works on left its source.
@@ -69,7 +82,8 @@ struct Account {
 
 /// Works out each wait, and its cause, from the runs: an actor could fire once the runs that wrote its input,
 /// freed its output and came before it in its order had ended. Nothing is asked of a waiting actor, so waits
-/// cost nothing to record, and a wake-up that leads to no firing cannot be mistaken for their end.
+/// cost nothing to record, and a wake-up that leads to no firing cannot be mistaken for their end. The actors
+/// of absent processes count as holding nobody up.
 class Ledger {
  public:
   /// The header must outlive the ledger. Time begins at `begin`.
@@ -78,6 +92,8 @@ class Ledger {
 
   const Board& board() const { return board_; }
   std::uint64_t occupancy(std::uint32_t reg) const { return books_[reg].occupancy; }
+  /// Whether that does not depend on an absent process.
+  bool knows_occupancy(std::uint32_t reg) const;
 
   /// Takes the runs in the order of the file. The result is valid until the next call.
   const Account& post(const Run& run);
@@ -91,6 +107,8 @@ class Ledger {
     Nanoseconds time = 0;
     RunNumber run = no_run;
     std::optional<Nanoseconds> origin;
+    std::uint32_t process = 0;
+    std::optional<Account::Passage> transfer;
   };
 
   class History {
@@ -124,13 +142,18 @@ class Ledger {
     std::uint64_t takes = 0;
     std::uint64_t gives = 0;
     bool has_ended = false;
+    bool is_absent = false;
+    std::optional<LinkNumber> blind_link;     // Leads from absent actors, which may hold it up unseen.
     std::optional<Nanoseconds> group_origin;  // Of the items that it has taken since it last gave.
   };
 
   void explain(const Run& run);
   std::optional<Nanoseconds> group_origin(const Run& run, std::optional<Nanoseconds> oldest) const;
   void await_registers(const Run& run);
-  void await(const Mark* mark, WaitCause cause, std::uint32_t subject, Nanoseconds latest);
+  void await_input(const Run& run, const Board::End& input);
+  void await(const Mark* mark, WaitCause cause, std::uint32_t subject, const Run& run);
+  void await_thread(const Run& run);
+  std::optional<LinkNumber> blind_link_of(const Board::Actor& actor) const;
   void wait_until(Nanoseconds time, WaitCause cause, std::uint32_t subject = 0);
   void move(std::uint32_t actor, const Mark& mark);
   void update_level(std::uint32_t reg);
@@ -148,6 +171,8 @@ class Ledger {
   RunNumber posted_ = 0;
   Account account_;
   Nanoseconds explained_until_ = 0;
+  std::optional<Account::Passage> far_item_;  // The latest of those that the run needs from other processes.
+  std::optional<std::uint32_t> early_call_;  // The register, if the run heard a call that is not yet written.
 };
 
 }  // namespace weir::detail::trace

@@ -106,7 +106,8 @@ class Tally {
   // Both stages of a `job.steps` count steps on one side and items on the other, and must agree on the
   // difference.
   void match_steps(const Node& node, const Run& run) {
-    if (run.takes == 0 || header_.hosts(static_cast<int>(node.host())).kind() == Host::PROGRAM) return;
+    const Host& host = header_.hosts(static_cast<int>(node.host()));
+    if (run.takes == 0 || host.kind() == Host::PROGRAM || host.process() > 0) return;
     std::optional<std::uint64_t>& direct = direct_steps_[node.job()];
     if (node.kind() == Node::SUBMIT) direct = run.gives_before - run.takes_before;
     if (node.kind() == Node::AWAIT && direct)
@@ -152,13 +153,13 @@ class Tally {
                               .firings = tally.firings.count(),
                               .busy_seconds = tally.busy / replicas,
                               .firing = tally.firings.spread()};
-    if (node.kind() == Node::SUBMIT) actor.transfer_seconds = actor.busy_seconds;
+    if (node.kind() == Node::SUBMIT || node.kind() == Node::PACK || is_on_link(node))
+      actor.transfer_seconds = actor.busy_seconds;
     for (int kernel = 0; kernel < node.kernels_size(); ++kernel) {
       if (node.kernels(kernel).is_transfer()) actor.transfer_seconds += total_of(tally.kernels[kernel]);
     }
     for (const auto& [key, time] : tally.waits)
-      actor.waits.push_back(
-          {key.first, std::string(subject_name(header_, key.first, key.second)), time / replicas});
+      actor.waits.push_back({key.first, subject_name(header_, key.first, key.second), time / replicas});
     rank(actor.waits, &TraceSummary::Wait::seconds);
     return actor;
   }

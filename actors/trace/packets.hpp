@@ -10,7 +10,9 @@
 /// The few parts of Perfetto's schema that a trace uses, written straight in protobuf's wire format.
 namespace weir::detail::trace {
 
-inline constexpr std::uint32_t trace_version = 1;
+inline constexpr std::uint32_t trace_version = 2;
+/// What a lone process writes, since it needs nothing of the later versions.
+inline constexpr std::uint32_t lone_trace_version = 1;
 
 /// Field numbers, by message.
 namespace field {
@@ -24,8 +26,12 @@ inline constexpr unsigned annotation = 4, type = 9, name_iid = 10, track = 11, n
                           flow_id = 47, terminating_flow_id = 48, weir_part = 7487;
 }  // namespace event
 namespace track {
-inline constexpr unsigned uuid = 1, name = 2, parent = 5, counter = 8, child_ordering = 11, rank = 12;
+inline constexpr unsigned uuid = 1, name = 2, process = 3, parent = 5, counter = 8, child_ordering = 11,
+                          rank = 12;
 }  // namespace track
+namespace process {
+inline constexpr unsigned pid = 1, name = 6;
+}  // namespace process
 namespace annotation {
 inline constexpr unsigned uint_value = 3, name = 10;
 }  // namespace annotation

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <weir/actors/trace/predictor.hpp>
+#include <weir/actors/trace/processes.hpp>
+#include <weir/actors/trace/recast.hpp>
 #include <weir/actors/trace/replay.hpp>
 #include <weir/formats/text.hpp>
 #include <weir/graph/plan/limits.hpp>
@@ -60,7 +63,36 @@ void set_depth(Header& network, const std::string& name, int depth) {
   if (reg == network.mutable_registers()->end())
     fail("the depth of \"{}\" follows from the job, and cannot be chosen",
          named("register", name, network.registers()).name());
-  reg->set_depth(depth);
+  const std::uint32_t original =
+      reg->has_original() ? reg->original() : reg - network.mutable_registers()->begin();
+  for (std::uint32_t number = 0; Register & copy : *network.mutable_registers()) {
+    if ((copy.has_original() ? copy.original() : number) == original) copy.set_depth(depth);
+    ++number;
+  }
+}
+
+void set_item_bytes(Header& network, const std::string& name, double bytes) {
+  if (std::isnan(bytes) || bytes < 0 || bytes > 1e15)
+    fail(R"(the items of "{}" must have from 0 to 10^15 bytes, not {})", name, bytes);
+  Register& reg = named("register", name, *network.mutable_registers());
+  if (reg.kind() != Register::ITEMS) fail(R"("{}" is not a stage, and its size follows from the job)", name);
+  reg.set_slot_bytes(std::llround(bytes));
+  reg.set_items_hold_resources(false);
+}
+
+void check_links(const WhatIf& change, std::uint32_t traced_processes) {
+  if (change.processes < 0 || change.processes > max_processes)
+    fail("the number of processes must be from 1 to {}, not {}", max_processes, change.processes);
+  if (std::isnan(change.bandwidth) || (change.bandwidth != 0 && change.bandwidth < 1))
+    fail("the bandwidth must be at least 1 byte a second, not {}", change.bandwidth);
+  if (change.latency && (std::isnan(*change.latency) || *change.latency < 0 || *change.latency > 1e6))
+    fail("the latency must be from 0 to 1000000 seconds, not {}", *change.latency);
+  if (change.processes == 0 && traced_processes == 1 && (change.bandwidth > 0 || change.latency))
+    fail("the trace is of one process, and has no links; say how many processes to predict for");
+  if (change.bandwidth > 0) return;
+  if (change.processes > 1 && std::cmp_not_equal(change.processes, traced_processes))
+    fail("a prediction for {} processes needs the bandwidth of the links between them", change.processes);
+  if (!change.item_bytes.empty()) fail("the sizes of items count only with a bandwidth");
 }
 
 void speed_up(const Header& network, std::vector<double>& speeds, const std::string& name, double factor) {
@@ -82,15 +114,25 @@ void speed_up(const Header& network, std::vector<double>& speeds, const std::str
 Predictor::Predictor(const Recording& recording) : recording_(recording), script_(script_of(recording)) {
   *network_.mutable_hosts() = recording.header.hosts();
   *network_.mutable_registers() = recording.header.registers();
+  *network_.mutable_processes() = recording.header.processes();
   for (const Node& node : recording.header.nodes()) (*network_.add_nodes() = node).clear_kernels();
-  unchanged_ = replay(script_, network_, std::vector<double>(network_.nodes_size(), 1));
+  unchanged_ = replay(script_, network_, std::vector<double>(network_.nodes_size(), 1), script_.latency);
 }
 
 std::optional<Prediction> Predictor::predict(const WhatIf& change) const {
+  check_links(change, process_count(network_));
   Header network = network_;
-  std::vector<double> speeds(network.nodes_size(), 1);
+  std::optional<Script> script;
+  if (change.processes != 0 && std::cmp_not_equal(change.processes, process_count(network_))) {
+    network = network_on(change.processes, recording_);
+    script = recast(script_, network_, network);
+  }
   for (const auto& [name, replicas] : change.replicas) set_replicas(network, name, replicas);
   for (const auto& [name, depth] : change.depths) set_depth(network, name, depth);
+  for (const auto& [name, bytes] : change.item_bytes) set_item_bytes(network, name, bytes);
+  if (change.bandwidth > 0)
+    set_bandwidth(network, script ? *script : script.emplace(script_), change.bandwidth);
+  std::vector<double> speeds(network.nodes_size(), 1);
   for (const auto& [name, factor] : change.speedups) speed_up(network, speeds, name, factor);
   if (change.cores != 0) expect_count("cores", "pool", change.cores, max_threads);
   const std::uint32_t cores = change.cores != 0 ? change.cores : recording_.header.cores();
@@ -98,7 +140,8 @@ std::optional<Prediction> Predictor::predict(const WhatIf& change) const {
     if (host.kind() == Host::POOL) host.set_threads(cores);
   }
 
-  const std::optional<double> changed = replay(script_, network, speeds);
+  const std::optional<double> changed = replay(script ? *script : script_, network, speeds,
+                                               change.latency ? 1e9 * *change.latency : script_.latency);
   if (!changed || !unchanged_) return std::nullopt;
   const double speedup = *changed > 0 && *unchanged_ > 0 ? *unchanged_ / *changed : 1;
   return Prediction{seconds(recording_.end - recording_.begin) / speedup, speedup, script_.share};

@@ -17,6 +17,8 @@ class Predictor {
   /// Nothing if the change deadlocks. Throws `Error` for an unknown name, or a value that cannot be.
   std::optional<Prediction> predict(const WhatIf& change) const;
   double replayed_share() const { return script_.share; }
+  /// Of the traced links, in seconds.
+  double latency() const { return 1e-9 * script_.latency; }
 
  private:
   const Recording& recording_;

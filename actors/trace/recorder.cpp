@@ -59,6 +59,7 @@ void Recorder::start(const TraceOptions& options, const std::function<Header()>&
   finish();
   OutputFile file(options.path);
   Header header = describe();
+  header.set_shows_kernels(options.kernels);
   const std::uint64_t first = tickets_;
   const Nanoseconds begin = now();
   buffer_bytes_ = options.buffer_bytes;
@@ -70,7 +71,7 @@ void Recorder::start(const TraceOptions& options, const std::function<Header()>&
     writing_for = this;
     block_write_signals();
     try {
-      TraceWriter writer(std::move(file), std::move(header), options.kernels, begin);
+      TraceWriter writer(std::move(file), std::move(header), begin);
       write_until_stopped(writer, first);
     } catch (const std::exception& error) {
       is_on_ = false;

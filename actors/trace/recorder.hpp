@@ -36,6 +36,8 @@ class Recorder {
   ~Recorder();
 
   Nanoseconds now() const { return clock_() - origin_; }
+  /// The time 0, by the clock.
+  Nanoseconds origin() const { return origin_; }
   bool is_on() const { return is_on_.load(std::memory_order_relaxed); }
 
   /// Throws `Error` if the file cannot be opened, or another trace is on that does not give way. `describe`

@@ -8,6 +8,7 @@
 #include <weir/formats/message_lengths.hpp>
 #include <weir/formats/text.hpp>
 #include <weir/graph/plan/file_format.hpp>
+#include <weir/graph/plan/saving.hpp>
 
 namespace weir::detail::trace {
 namespace {
@@ -69,7 +70,9 @@ class Packets {
   bool is_at_end_ = false;
 };
 
-Header read_header(InputFile& file, Packets& packets) {
+Nanoseconds time_of(const Part& part) { return static_cast<Nanoseconds>(part.time() % max_time); }
+
+Part read_first_part(InputFile& file, Packets& packets) {
   const std::string magic = first_packet();
   const std::string start(packets.peek(magic.size()));
   if (start.empty()) file.refuse("the file is empty");
@@ -93,7 +96,7 @@ Header read_header(InputFile& file, Packets& packets) {
   if (part->version() > trace_version)
     file.refuse("the trace is of version {}, which is newer than version {} that this weir reads",
                 part->version(), trace_version);
-  return std::move(*part->mutable_header());
+  return std::move(*part);
 }
 
 class PartReader {
@@ -118,9 +121,9 @@ class PartReader {
     recording_.end = end;
     recording_.run_count += count;
     recording_.dropped_firings = std::max(recording_.dropped_firings, part.dropped_firings());
-    if (part.resident_bytes() > 0)
-      recording_.memory.push_back(
-          {static_cast<Nanoseconds>(part.time() % (std::uint64_t{1} << 60U)), part.resident_bytes()});
+    if (part.resident_bytes() > 0) recording_.memory.push_back({time_of(part), part.resident_bytes()});
+    recording_.traced_until = std::max({recording_.traced_until, time_of(part), end});
+    if (part.is_last()) recording_.defect = printable(part.defect());
     if (count > 0) recording_.runs.push_back(std::move(*part.mutable_runs()));
     if (part.has_open_runs()) open_runs_ = std::move(*part.mutable_open_runs());
   }
@@ -152,7 +155,11 @@ class PartReader {
 Recording read_recording(const std::filesystem::path& path) {
   InputFile file(path);
   Packets packets(file);
-  Recording recording{.path = path, .header = read_header(file, packets)};
+  Part first = read_first_part(file, packets);
+  Recording recording{.paths = {path},
+                      .header = std::move(*first.mutable_header()),
+                      .traced_from = time_of(first),
+                      .traced_until = time_of(first)};
   PartReader reader(recording);
   try {
     while (std::optional<Part> part = packets.next_part()) {
@@ -166,6 +173,18 @@ Recording read_recording(const std::filesystem::path& path) {
   }
   reader.add_open_runs();
   return recording;
+}
+
+std::vector<Plan> plans_of(const Recording& recording) {
+  std::vector<Plan> plans;
+  for (const Job& job : recording.header.jobs()) {
+    try {
+      plans.push_back(plan_from(job.plan(), {}));
+    } catch (const Error& error) {
+      fail<FormatError>("{}: the plan \"{}\": {}", recording.path().string(), job.name(), error.what());
+    }
+  }
+  return plans;
 }
 
 }  // namespace weir::detail::trace

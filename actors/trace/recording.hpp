@@ -7,6 +7,7 @@
 
 #include <weir/actors/trace/run.hpp>
 #include <weir/actors/trace/trace.pb.h>
+#include <weir/graph/plan.hpp>
 
 namespace weir::detail::trace {
 
@@ -25,7 +26,10 @@ struct Recording {
     }
   }
 
-  std::filesystem::path path;
+  const std::filesystem::path& path() const { return paths.front(); }
+
+  /// Its file, or those of its pieces.
+  std::vector<std::filesystem::path> paths;
   Header header;
   /// Left encoded, at about 20 bytes a run and 2 a firing.
   std::vector<std::string> runs;
@@ -33,12 +37,18 @@ struct Recording {
   /// Of the first firing, and of the last. Runs that only end an actor may lie outside.
   Nanoseconds begin = 0;
   Nanoseconds end = 0;
+  /// When the trace was started, and the last time that the file speaks of.
+  Nanoseconds traced_from = 0;
+  Nanoseconds traced_until = 0;
   std::uint64_t run_count = 0;
   std::uint64_t dropped_firings = 0;
   std::string defect;
 };
 
-/// Throws `FormatError` as `Trace::load` does.
+/// One file, which may be a piece. Throws `FormatError` as `Trace::load` does.
 Recording read_recording(const std::filesystem::path& path);
+
+/// Throws `FormatError` for one that is not valid.
+std::vector<Plan> plans_of(const Recording& recording);
 
 }  // namespace weir::detail::trace

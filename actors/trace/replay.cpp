@@ -13,21 +13,24 @@ namespace {
 
 class Replay {
  public:
-  Replay(const Script& script, const Header& network, const std::vector<double>& speeds)
+  Replay(const Script& script, const Header& network, const std::vector<double>& speeds, double latency)
       : script_(script),
         speeds_(speeds),
+        latency_(latency),
         board_(network),
         turns_(script.orders.size()),
         gates_(script.gates) {
     for (const Host& host : network.hosts()) {
-      const bool is_shared = host.kind() == Host::DEVICE || host.kind() == Host::POOL;
+      const bool is_shared = host.kind() != Host::OWN_THREADS && host.kind() != Host::PROGRAM;
       hosts_.push_back(
           {.idle_threads = is_shared ? host.threads() : std::numeric_limits<std::uint32_t>::max(),
            .is_shared = is_shared,
            .is_pool = host.kind() == Host::POOL});
     }
-    for (const Register& reg : network.registers())
+    for (const Register& reg : network.registers()) {
       depths_.push_back(reg.kind() == Register::RESULTS ? beyond : reg.depth());
+      is_window_.push_back(reg.kind() == Register::WINDOW);
+    }
     for (const Board::Actor& actor : board_.actors) {
       if (actor.replica == 0) first_actors_.push_back(players_.size());
       const Script::Role& role = script.roles[actor.node_number];
@@ -41,7 +44,9 @@ class Replay {
   }
 
   std::optional<double> play() {
-    for (std::uint32_t actor = 0; actor < players_.size(); ++actor) move(actor, [](std::uint32_t) {});
+    for (std::uint32_t actor = 0; actor < players_.size(); ++actor) move(actor, [](Side, std::uint32_t) {});
+    for (Side side = 0; latency_ > 0 && side < 2 * board_.rings.size(); ++side)
+      news_.push_back({.everywhere = frontier_of(side).least()});
     for (std::uint32_t order = 0; order < turns_.size(); ++order) schedule_turn(order);
     for (std::uint32_t actor = 0; actor < players_.size(); ++actor) wake(actor);
     while (!events_.empty()) {
@@ -52,6 +57,7 @@ class Replay {
         case Event::Kind::run: end_run(event.subject); break;
         case Event::Kind::turn: grant_turn(event.subject); break;
         case Event::Kind::helper: help(event.subject); break;
+        case Event::Kind::news: spread(event.subject, event.position); break;
         case Event::Kind::gate: hold_sources(event.subject, false); break;
       }
     }
@@ -59,6 +65,15 @@ class Replay {
   }
 
  private:
+  // Twice a register's number for its writers, and one more for its readers.
+  using Side = std::uint32_t;
+
+  // How far a frontier is known to be. The process that moves it knows at once.
+  struct News {
+    std::uint64_t everywhere = 0;
+    std::unordered_map<std::uint32_t, std::uint64_t> in_process;
+  };
+
   struct Player {
     bool is_done() const { return next >= firings->size(); }
 
@@ -86,7 +101,7 @@ class Replay {
   };
 
   struct Event {
-    enum class Kind : std::uint8_t { run, turn, gate, helper };
+    enum class Kind : std::uint8_t { run, turn, gate, helper, news };
 
     bool operator>(const Event& other) const {
       return std::tie(time, number) > std::tie(other.time, other.number);
@@ -96,6 +111,7 @@ class Replay {
     std::uint64_t number = 0;
     std::uint32_t subject = 0;
     Kind kind = Kind::run;
+    std::uint64_t position = 0;  // For news.
   };
 
   std::size_t longest_run(const Board::Actor& actor) const {
@@ -110,6 +126,34 @@ class Replay {
     return most;
   }
 
+  const Frontier& frontier_of(Side side) const {
+    return side % 2 == 0 ? board_.rings[side / 2].written : board_.rings[side / 2].read;
+  }
+  bool is_delayed(Side side) const { return !news_.empty() && board_.rings[side / 2].crosses; }
+
+  std::uint64_t known(Side side, std::uint32_t process) const {
+    if (!is_delayed(side)) return frontier_of(side).least();
+    const auto own = news_[side].in_process.find(process);
+    return std::max(news_[side].everywhere, own == news_[side].in_process.end() ? 0 : own->second);
+  }
+
+  void announce(Side side, std::uint32_t process) {
+    if (is_delayed(side)) {
+      const std::uint64_t position = news_[side].in_process[process] = frontier_of(side).least();
+      events_.push({now_ + latency_, ++events_made_, side, Event::Kind::news, position});
+    }
+    wake_across(side);
+  }
+
+  void spread(Side side, std::uint64_t position) {
+    news_[side].everywhere = position;
+    wake_across(side);
+  }
+
+  void wake_across(Side side) {
+    for (const std::uint32_t actor : frontier_of(side ^ 1U).actors()) wake(actor);
+  }
+
   bool can_fire(std::uint32_t number) const {
     const Player& player = players_[number];
     if (player.is_done() || player.is_held ||
@@ -117,10 +161,12 @@ class Replay {
       return false;
     const Board::Actor& actor = board_.actors[number];
     const auto has_input = [&](const Board::End& end) {
-      return board_.rings[end.reg].written.least() >= end.position(player.takes) + end.tokens;
+      return is_window_[end.reg] ||
+             known(2 * end.reg, actor.process) >= end.position(player.takes) + end.tokens;
     };
     const auto has_room = [&](const Board::End& end) {
-      return board_.rings[end.reg].read.least() + depths_[end.reg] >= end.position(player.gives) + end.tokens;
+      return known(2 * end.reg + 1, actor.process) + depths_[end.reg] >=
+             end.position(player.gives) + end.tokens;
     };
     const bool is_direct = actor.node->kind() == Node::SUBMIT && !(*player.firings)[player.next].took;
     return (is_direct || std::ranges::all_of(actor.inputs, has_input)) &&
@@ -195,7 +241,7 @@ class Replay {
 
   void end_run(std::uint32_t actor) {
     Player& player = players_[actor];
-    move(actor, [this](std::uint32_t other) { wake(other); });
+    move(actor, [this](Side side, std::uint32_t process) { announce(side, process); });
     if (script_.roles[board_.actors[actor].node_number].is_awaited) finished_at_ = now_;
     if (!gates_.empty()) open_gates_after(actor);
     if (const std::optional<std::uint32_t> order = std::exchange(player.order, std::nullopt)) {
@@ -223,18 +269,18 @@ class Replay {
   }
 
   // An actor whose part is over holds nobody up, which is also how a script that is cut short ends.
-  template <class Wake>
-  void move(std::uint32_t number, const Wake& wake) {
+  template <class OnMoved>
+  void move(std::uint32_t number, const OnMoved& on_moved) {
     const Player& player = players_[number];
-    for (const Board::End& end : board_.actors[number].outputs) {
-      Board::Ring& ring = board_.rings[end.reg];
-      if (ring.written.move(end.party, player.is_done() ? beyond : end.position(player.gives)))
-        std::ranges::for_each(ring.read.actors(), wake);
+    const Board::Actor& actor = board_.actors[number];
+    for (const Board::End& end : actor.outputs) {
+      if (board_.rings[end.reg].written.move(end.party,
+                                             player.is_done() ? beyond : end.position(player.gives)))
+        on_moved(2 * end.reg, actor.process);
     }
-    for (const Board::End& end : board_.actors[number].inputs) {
-      Board::Ring& ring = board_.rings[end.reg];
-      if (ring.read.move(end.party, player.is_done() ? beyond : end.position(player.takes)))
-        std::ranges::for_each(ring.written.actors(), wake);
+    for (const Board::End& end : actor.inputs) {
+      if (board_.rings[end.reg].read.move(end.party, player.is_done() ? beyond : end.position(player.takes)))
+        on_moved(2 * end.reg + 1, actor.process);
     }
   }
 
@@ -278,8 +324,11 @@ class Replay {
 
   const Script& script_;
   const std::vector<double>& speeds_;
+  double latency_;
   Board board_;
   std::vector<std::uint64_t> depths_;
+  std::vector<bool> is_window_;
+  std::vector<News> news_;  // For each side, if there is any latency.
   std::vector<Player> players_;
   std::vector<std::uint32_t> first_actors_;  // For each node.
   std::vector<Threads> hosts_;
@@ -293,8 +342,9 @@ class Replay {
 
 }  // namespace
 
-std::optional<double> replay(const Script& script, const Header& network, const std::vector<double>& speeds) {
-  return Replay(script, network, speeds).play();
+std::optional<double> replay(const Script& script, const Header& network, const std::vector<double>& speeds,
+                             double latency) {
+  return Replay(script, network, speeds, latency).play();
 }
 
 }  // namespace weir::detail::trace

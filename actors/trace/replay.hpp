@@ -8,7 +8,9 @@
 namespace weir::detail::trace {
 
 /// Plays a script on a network, with the runtime's firing rule, runs and threads, in simulated time. `speeds`
-/// divide each node's costs. Returns the time, or nothing if the network deadlocks.
-std::optional<double> replay(const Script& script, const Header& network, const std::vector<double>& speeds);
+/// divide each node's costs, and `latency` replaces the script's. Returns the time, or nothing if the network
+/// deadlocks.
+std::optional<double> replay(const Script& script, const Header& network, const std::vector<double>& speeds,
+                             double latency);
 
 }  // namespace weir::detail::trace

@@ -7,9 +7,6 @@ namespace {
 
 using RunFields = std::array<std::uint64_t, 12>;
 
-// Decades, with room left to add a few.
-constexpr std::uint64_t max_time = std::uint64_t{1} << 60U;
-
 }  // namespace
 
 void append_run(std::string& bytes, const Run& run) {

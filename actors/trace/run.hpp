@@ -11,6 +11,9 @@ namespace weir::detail::trace {
 
 using Nanoseconds = std::int64_t;
 
+/// Decades, with room left to add a few.
+inline constexpr std::uint64_t max_time = std::uint64_t{1} << 60U;
+
 inline double seconds(Nanoseconds time) { return 1e-9 * static_cast<double>(time); }
 
 /// The firings that an actor did between two looks at its registers: the one thing that is recorded. Waits,

@@ -113,6 +113,7 @@ class Scribe {
       script_.delays.push_back(
           {same.value_or(0), spinning.value_or(same.value_or(0)), sleeping.value_or(spinning.value_or(0))});
     }
+    take_latency();
     const FinishLine::Finish finish = line_.finish();
     for (const Board::Actor& actor : ledger_.board().actors) {
       script_.roles[actor.node_number].is_awaited = finish.follows_all || actor.is_sink ||
@@ -123,6 +124,20 @@ class Scribe {
   }
 
  private:
+  // The mean of the two ways is right even where the clocks are not.
+  void take_latency() {
+    for (auto& [link, times] : words_) {
+      const auto median = times.begin() + std::ssize(times) / 2;
+      std::ranges::nth_element(times, median);
+      script_.latency += static_cast<double>(*median) / static_cast<double>(words_.size());
+    }
+    for (int node = 0; node < header_.nodes_size(); ++node) {
+      if (header_.nodes(node).kind() != Node::RECEIVE) continue;
+      for (Script::Firing& firing : script_.roles[node].firings)
+        firing.cost = std::max(firing.cost - static_cast<float>(script_.latency), 0.0F);
+    }
+  }
+
   void pass_over(const Run& run) {
     ledger_.post(run);
     starts_[run.actor].set_takes(run.takes_before + run.takes);
@@ -196,6 +211,10 @@ class Scribe {
     if (run.thread >= last_on_thread_.size()) last_on_thread_.resize(run.thread + 1, {no_run, 0});
     const auto [last, idle_since] = std::exchange(last_on_thread_[run.thread], {account.number, run.end()});
     if (account.trigger.run == no_run || run.firings == 0) return;
+    if (account.word) {
+      words_[account.word->link].push_back(run.begin - account.word->since);
+      return;
+    }
     auto& [same, spinning, sleeping] = delays_[ledger_.board().actors[run.actor].node->host()];
     Mean& idle = account.trigger.time - idle_since < spin_time.count() ? spinning : sleeping;
     Mean& mean = last == account.trigger.run ? same : idle;
@@ -230,6 +249,7 @@ class Scribe {
   std::optional<Latest> latest_;
   std::vector<std::pair<RunNumber, Nanoseconds>> last_on_thread_;  // And its end.
   std::vector<std::array<Mean, 3>> delays_;
+  std::map<LinkNumber, std::vector<Nanoseconds>> words_;  // How long each took.
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::size_t> orders_;
 };
 

@@ -50,6 +50,9 @@ struct Script {
   std::vector<std::vector<Turn>> orders;
   std::vector<Delays> delays;  ///< For each host.
   std::vector<Gate> gates;
+  /// From a firing's end until other processes know of it. The costs of receives are what they took beyond
+  /// that.
+  double latency = 0;
   double share = 1;  ///< Of the wall time.
 };
 

@@ -70,12 +70,18 @@ struct Json {
   Json(const Summary::Share& of)
       : text(object({{"name", of.name}, {"count", of.count}, {"seconds", of.seconds}})) {}
   Json(const Summary::CriticalPath& of)
-      : text(object({{"actors", of.actors}, {"handover_seconds", of.handover_seconds}})) {}
+      : text(
+            object({{"actors", of.actors}, {"handover_seconds", of.handover_seconds}, {"links", of.links}})) {
+  }
   Json(const WhatIf& of)
       : text(object({{"depths", of.depths},
                      {"replicas", of.replicas},
                      {"speedups", of.speedups},
-                     {"cores", of.cores}})) {}
+                     {"cores", of.cores},
+                     {"processes", of.processes},
+                     {"bandwidth", of.bandwidth},
+                     {"latency", of.latency.value_or(NAN)},
+                     {"item_bytes", of.item_bytes}})) {}
   Json(const Prediction& of)
       : text(object(
             {{"seconds", of.seconds}, {"speedup", of.speedup}, {"replayed_share", of.replayed_share}})) {}

@@ -77,7 +77,7 @@ std::string actors_of(const TraceSummary& summary) {
 }  // namespace
 
 std::string_view to_string(TraceSummary::Limit limit) {
-  constexpr std::array names{"stage", "source", "depth", "cut", "cores", "program", "handover"};
+  constexpr std::array names{"stage", "source", "depth", "cut", "cores", "program", "handover", "link"};
   return names.at(static_cast<std::size_t>(limit));
 }
 
@@ -106,6 +106,8 @@ std::string to_string(const TraceSummary& summary) {
                  summary.streams, stream_row) +
          section(path, {"share", "time", "firings", "actor"}, {0, 1, 2}, summary.critical_path.actors,
                  share_row, few) +
+         section("Links on that path", {"share", "time", "crossings", "link"}, {0, 1, 2},
+                 summary.critical_path.links, share_row, few) +
          section("Latency", {"to the end of", "p50", "p90", "p99", "max"}, {1, 2, 3, 4}, summary.latencies,
                  latency_row) +
          section("Ranges", {"share", "time", "calls", "name"}, {0, 1, 2}, summary.ranges, share_row) +

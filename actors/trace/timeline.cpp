@@ -16,36 +16,40 @@ constexpr Nanoseconds shortest_handover_drawn = 1000;
 // For a reader that has finished, or whose runs are being dropped.
 constexpr std::size_t most_open_arrows = 4096;
 
-enum class Group : std::uint8_t { threads = parts_track + 1, waits, registers };
-
-constexpr std::uint64_t uuid_of(Group group) { return static_cast<std::uint64_t>(group); }
+enum class Group : std::uint8_t { threads = parts_track + 1, waits, registers, processes, groups };
 
 // A track within a group, or a name within a kind of names.
 template <class Kind>
 constexpr std::uint64_t key_of(Kind kind, std::uint64_t index) {
-  return (index + 1) << 3U | static_cast<std::uint64_t>(kind);
+  return (index + 1) << 4U | static_cast<std::uint64_t>(kind);
+}
+
+constexpr std::uint64_t uuid_of(Group group, std::uint64_t process) {
+  return key_of(Group::groups, process << 3U | static_cast<std::uint64_t>(group));
 }
 
 bool has_arrows(const Register& reg) {
-  return reg.kind() == Register::ITEMS || reg.kind() == Register::TENSORS || reg.kind() == Register::FEED;
+  return reg.kind() == Register::ITEMS || reg.kind() == Register::TENSORS || reg.kind() == Register::FEED ||
+         reg.kind() == Register::WIRE || reg.kind() == Register::PARCEL;
 }
 
 }  // namespace
 
-Timeline::Timeline(const Header& header, bool shows_kernels, Nanoseconds begin, std::string& bytes)
+Timeline::Timeline(const Header& header, Nanoseconds begin, std::string& bytes)
     : header_(header),
-      shows_kernels_(shows_kernels),
       ledger_(header, begin),
       out_(bytes),
       threads_seen_(header.hosts_size()),
       targets_(header.registers_size()) {
-  describe(uuid_of(Group::threads), 0, "1 Firings", 0);
-  describe(uuid_of(Group::waits), 0, "2 Waits", 0);
-  describe(uuid_of(Group::registers), 0, "3 Registers", 0);
+  for (std::uint32_t rank = 0; rank < process_count(header); ++rank) {
+    if (is_drawn(rank)) describe_process(rank);
+  }
   for (std::uint32_t number = 0; const Board::Actor& actor : ledger_.board().actors) {
     const std::string& name = actor.node->name();
-    describe(key_of(Group::waits, number), uuid_of(Group::waits),
-             actor.replicas > 1 ? fmt::format("{} #{}", name, actor.replica) : name, number);
+    if (is_drawn(actor.process)) {
+      describe(key_of(Group::waits, number), uuid_of(Group::waits, actor.process),
+               actor.replicas > 1 ? fmt::format("{} #{}", name, actor.replica) : name, number);
+    }
     for (const Board::End& input : actor.inputs) {
       if (has_arrows(header.registers(static_cast<int>(input.reg))))
         targets_[input.reg].push_back({number, input.tokens});
@@ -53,8 +57,10 @@ Timeline::Timeline(const Header& header, bool shows_kernels, Nanoseconds begin, 
     ++number;
   }
   for (std::uint32_t number = 0; const Register& reg : header.registers()) {
-    if (reg.kind() != Register::RESULTS) {
-      describe(key_of(Group::registers, number), uuid_of(Group::registers),
+    has_counter_.push_back(reg.kind() != Register::RESULTS && is_drawn(reg.process()) &&
+                           ledger_.knows_occupancy(number));
+    if (has_counter_.back()) {
+      describe(key_of(Group::registers, number), uuid_of(Group::registers, reg.process()),
                fmt::format("{} (depth {})", reg.name(), reg.depth()), number, /*is_counter=*/true);
       draw_level(begin, number);
     }
@@ -81,20 +87,39 @@ void Timeline::end_slice(Nanoseconds time, std::uint64_t track) {
   event(time, EventType::slice_end, track, [] {});
 }
 
-void Timeline::describe(std::uint64_t uuid, std::uint64_t parent, std::string_view name, std::uint64_t rank,
-                        bool is_counter) {
+void Timeline::describe(std::uint64_t uuid, std::uint64_t parent, std::string_view name,
+                        std::optional<std::uint64_t> rank, bool is_counter) {
   constexpr std::uint64_t explicit_ordering = 3;
   out_.message(field::trace_packet, [&] {
     out_.number(field::packet::sequence_id, sequence_id);
     out_.message(field::packet::track_descriptor, [&] {
       out_.number(field::track::uuid, uuid);
       out_.text(field::track::name, printable(name));
-      if (parent == 0) out_.number(field::track::child_ordering, explicit_ordering);
       if (parent != 0) out_.number(field::track::parent, parent);
-      if (parent != 0) out_.number(field::track::rank, rank);
+      if (!rank) out_.number(field::track::child_ordering, explicit_ordering);
+      if (rank) out_.number(field::track::rank, *rank);
       if (is_counter) out_.message(field::track::counter, [] {});
     });
   });
+}
+
+void Timeline::describe_process(std::uint32_t rank) {
+  const std::uint64_t uuid = header_.processes().empty() ? 0 : key_of(Group::processes, rank);
+  if (uuid != 0) {
+    out_.message(field::trace_packet, [&] {
+      out_.number(field::packet::sequence_id, sequence_id);
+      out_.message(field::packet::track_descriptor, [&] {
+        out_.number(field::track::uuid, uuid);
+        out_.message(field::track::process, [&] {
+          out_.number(field::process::pid, rank + 1);  // 0 is the system's idle process.
+          out_.text(field::process::name, fmt::format("rank {}", rank));
+        });
+      });
+    });
+  }
+  describe(uuid_of(Group::threads, rank), uuid, "1 Firings");
+  describe(uuid_of(Group::waits, rank), uuid, "2 Waits");
+  describe(uuid_of(Group::registers, rank), uuid, "3 Registers");
 }
 
 template <class Name>
@@ -121,7 +146,7 @@ std::uint64_t Timeline::thread_track(const Run& run, const Node& node) {
   has_thread_track_[run.thread] = true;
   const Host& host = header_.hosts(static_cast<int>(node.host()));
   const std::uint32_t number = threads_seen_[node.host()]++;
-  describe(uuid, uuid_of(Group::threads),
+  describe(uuid, uuid_of(Group::threads, host.process()),
            host.threads() > 1 || number > 0 ? fmt::format("{} #{}", host.name(), number) : host.name(),
            node.host());
   return uuid;
@@ -142,14 +167,16 @@ void Timeline::add(const Run& run) {
 }
 
 void Timeline::close(Nanoseconds end) {
-  for (std::uint32_t actor = 0; actor < ledger_.board().actors.size(); ++actor)
-    draw_waits(actor, ledger_.close(actor, end));
+  for (std::uint32_t actor = 0; actor < ledger_.board().actors.size(); ++actor) {
+    if (is_drawn(ledger_.board().actors[actor].process)) draw_waits(actor, ledger_.close(actor, end));
+  }
 }
 
 void Timeline::draw_waits(std::uint32_t actor, std::span<const Wait> waits) {
   for (const Wait& wait : waits) {
     if (wait.cause == WaitCause::finished) continue;
-    if (wait.cause == WaitCause::stream && wait.end - wait.begin < shortest_handover_drawn) continue;
+    const bool is_handover = wait.cause == WaitCause::stream || wait.cause == WaitCause::link;
+    if (is_handover && wait.end - wait.begin < shortest_handover_drawn) continue;
     const std::uint64_t name = interned(key_of(wait.cause, wait.subject), [&] {
       return describe_wait(wait.cause, subject_name(header_, wait.cause, wait.subject));
     });
@@ -160,7 +187,7 @@ void Timeline::draw_waits(std::uint32_t actor, std::span<const Wait> waits) {
 }
 
 void Timeline::draw_run(const Run& run) {
-  constexpr int not_a_cause = 7;
+  constexpr int not_a_cause = 15;
   const Board::Actor& actor = ledger_.board().actors[run.actor];
   const Node& node = *actor.node;
   const std::uint64_t track = thread_track(run, node);
@@ -196,7 +223,7 @@ void Timeline::draw_kernels(const Run& run, const Node& node, std::uint64_t trac
     while (open.size() < ranges.size())
       begin_slice(begin, describe_range(open.emplace_back(ranges[open.size()]), node));
     end = begin + duration;
-    if (!shows_kernels_ && !kernel.is_transfer()) return;
+    if (!header_.shows_kernels() && !kernel.is_transfer()) return;
     begin_slice(begin, (kernel.is_transfer() ? "transfer: " : "") + kernel.signature());
     end_slice(end, track);
   });
@@ -204,6 +231,7 @@ void Timeline::draw_kernels(const Run& run, const Node& node, std::uint64_t trac
 }
 
 void Timeline::draw_level(Nanoseconds time, std::uint32_t reg) {
+  if (!has_counter_[reg]) return;
   event(time, EventType::counter, key_of(Group::registers, reg),
         [&] { out_.number(field::event::counter_value, ledger_.occupancy(reg)); });
 }
@@ -223,12 +251,14 @@ void Timeline::end_arrows(const Run& run) {
 // One arrow to each reading stage, which ends at the run that reads the first token of this one.
 void Timeline::begin_arrows(const Run& run) {
   const Board::Actor& actor = ledger_.board().actors[run.actor];
-  for (const Board::End& output : actor.outputs) {
+  // What a send gives goes by way of its wire.
+  for (const Board::End& output :
+       std::span(actor.outputs).first(actor.node->kind() == Node::SEND ? 1 : actor.outputs.size())) {
     const std::uint64_t token = output.position(actor.node_count(run.gives_before));
     if (token == output.position(actor.node_count(run.gives_before + run.gives))) continue;
     for (Target& target : targets_[output.reg]) {
       const Board::Actor& reader = ledger_.board().actors[target.actor];
-      if (token / target.tokens % reader.replicas != reader.replica ||
+      if (token / target.tokens % reader.replicas != reader.replica || !is_drawn(reader.process) ||
           target.arrows.size() >= most_open_arrows)
         continue;
       target.arrows.insert(std::ranges::upper_bound(target.arrows, token, {}, &Arrow::token),

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -13,11 +14,12 @@
 namespace weir::detail::trace {
 
 /// Draws runs for Perfetto: a track for each thread with its firings, and arrows between them; a track for
-/// each actor with its waits; and a counter for each register.
+/// each actor with its waits; and a counter for each register. Each of several processes has its own of
+/// those.
 class Timeline {
  public:
   /// Appends packets to `bytes`. It and the header must outlive the timeline.
-  Timeline(const Header& header, bool shows_kernels, Nanoseconds begin, std::string& bytes);
+  Timeline(const Header& header, Nanoseconds begin, std::string& bytes);
 
   void add(const Run& run);
   /// Draws the waits that are still going on.
@@ -39,8 +41,11 @@ class Timeline {
   template <class Fill>
   void event(Nanoseconds time, EventType type, std::uint64_t track, const Fill& fill);
   void end_slice(Nanoseconds time, std::uint64_t track);
-  void describe(std::uint64_t uuid, std::uint64_t parent, std::string_view name, std::uint64_t rank,
-                bool is_counter = false);
+  // Without a rank among its siblings, it is a group.
+  void describe(std::uint64_t uuid, std::uint64_t parent, std::string_view name,
+                std::optional<std::uint64_t> rank = {}, bool is_counter = false);
+  void describe_process(std::uint32_t rank);
+  bool is_drawn(std::uint32_t process) const { return !process_at(header_, process).is_absent(); }
   template <class Name>
   std::uint64_t interned(std::uint64_t key, const Name& name);
   std::uint64_t thread_track(const Run& run, const Node& node);
@@ -54,11 +59,11 @@ class Timeline {
   void begin_arrows(const Run& run);
 
   const Header& header_;
-  bool shows_kernels_;
   Ledger ledger_;
   Fields out_;
   std::unordered_map<std::uint64_t, std::uint64_t> names_;
   std::vector<bool> has_thread_track_;
+  std::vector<bool> has_counter_;             // For each register.
   std::vector<std::uint32_t> threads_seen_;   // For each host.
   std::vector<std::vector<Target>> targets_;  // For each register, by party.
   std::uint64_t arrows_drawn_ = 0;

@@ -17,8 +17,12 @@ struct StepStages {
 };
 std::optional<StepStages> step_stages(const Plan& plan);
 
-/// A session's nodes, registers and hosts, without the saved plans and the starts. For each job there are its
-/// tasks, then its stages, and then, if it has tasks and no `step_stages`, the program's submit and await.
+/// Whether any stage submits steps. In the other ranks, a deputy then does, and nothing waits for them.
+bool has_steps_in_flows(const Plan& plan);
+
+/// A session's nodes, registers and hosts, in all its processes, without the saved plans and the starts. Each
+/// job has, in this order: its tasks; a receive for each send among those; its stages; and if it has tasks,
+/// for each rank the program's submit and await, except where stages or a deputy take their place.
 Header topology_of(const std::vector<Plan>& plans, int cores, const Sites& sites = {});
 
 }  // namespace weir::detail::trace

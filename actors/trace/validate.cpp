@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include <weir/actors/trace/trace.pb.h>
+#include <weir/actors/trace/processes.hpp>
+#include <weir/actors/trace/run.hpp>
 #include <weir/actors/trace/validate.hpp>
 #include <weir/formats/text.hpp>
 #include <weir/graph/plan/limits.hpp>
@@ -38,6 +39,11 @@ void validate(Node& node, const Header& header) {
       expect_within("a rate", port.phases(), 1, max_rate);
     }
   }
+  const auto is_wire = [&](const auto& ports) {
+    return !ports.empty() && header.registers(static_cast<int>(ports[0].reg())).kind() == Register::WIRE;
+  };
+  if (is_on_link(node) && !is_wire(node.kind() == Node::SEND ? node.outputs() : node.inputs()))
+    fail("an end of a link has no wire");
   make_printable(node.mutable_name());
   make_printable(node.mutable_where());
   validate_range(node.mutable_range());
@@ -52,16 +58,24 @@ void validate(Node& node, const Header& header) {
 
 void validate(Header& header) {
   expect_within("the count of cores", header.cores(), 1, max_ports);
+  const auto processes = static_cast<int>(process_count(header));
+  expect_within("the count of processes", processes, header.has_piece() ? 2 : 1, max_processes);
+  expect_index("rank", header.piece().rank(), processes);
+  for (const Process& process : header.processes())
+    expect_within("a time", std::max(process.begin(), process.end()), 0, max_time);
   for (Job& job : *header.mutable_jobs()) make_printable(job.mutable_name());
   for (Host& host : *header.mutable_hosts()) {
     expect_index("kind of host", host.kind(), Host::Kind_ARRAYSIZE);
     expect_within("a count of threads", host.threads(), 1, max_ports);
+    expect_index("rank", host.process(), processes);
     make_printable(host.mutable_name());
   }
   for (Register& reg : *header.mutable_registers()) {
     expect_index("kind of register", reg.kind(), Register::Kind_ARRAYSIZE);
     expect_within("a depth", reg.depth(), reg.kind() == Register::RESULTS ? 0 : 1, max_rate);
     expect_within("a count of initial tokens", reg.initial_tokens(), 0, reg.depth());
+    expect_index("rank", reg.process(), processes);
+    expect_index("register", reg.original(), header.registers_size());
     make_printable(reg.mutable_name());
   }
   std::uint64_t actors = 0;

@@ -14,6 +14,7 @@ std::string describe_wait(WaitCause cause, std::string_view subject) {
     case WaitCause::room: return fmt::format("no room in \"{}\"", subject);
     case WaitCause::order: return fmt::format("the schedule has \"{}\" first", subject);
     case WaitCause::stream: return fmt::format("no free thread on \"{}\"", subject);
+    case WaitCause::link: return fmt::format("nothing yet from \"{}\"", subject);
     case WaitCause::program: return "no call from the program";
     case WaitCause::finished: return "finished";
     case WaitCause::unrecorded: break;

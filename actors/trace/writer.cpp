@@ -33,18 +33,15 @@ void OutputFile::write(std::string_view bytes) {
     fail("{}", std::generic_category().message(errno));
 }
 
-TraceWriter::TraceWriter(OutputFile file, Header header, bool shows_kernels, Nanoseconds begin)
-    : file_(std::move(file)),
-      header_(std::move(header)),
-      timeline_(header_, shows_kernels, begin, packets_),
-      begin_(begin) {
+TraceWriter::TraceWriter(OutputFile file, Header header, Nanoseconds begin)
+    : file_(std::move(file)), header_(std::move(header)), timeline_(header_, begin, packets_), begin_(begin) {
   for (const Node& node : header_.nodes()) {
     const Host::Kind host = header_.hosts(static_cast<int>(node.host())).kind();
     lasts_.insert(lasts_.end(), node.replicas(),
-                  {.keeps_thread = host == Host::DEVICE || host == Host::OWN_THREADS});
+                  {.keeps_thread = host != Host::POOL && host != Host::PROGRAM});
   }
   file_.write(first_packet());
-  part_.set_version(trace_version);
+  part_.set_version(header_.processes().empty() ? lone_trace_version : trace_version);
   *part_.mutable_header() = header_;
   write_part(begin);
 }
@@ -91,11 +88,26 @@ void TraceWriter::flush(Nanoseconds now, std::span<const Run> open, std::uint64_
     }
   }
   part_.set_open_runs(std::move(open_runs));
-  if (is_last) timeline_.close(now);
   part_.set_resident_bytes(resident_bytes());
+  if (is_last) {
+    close(now, dropped_firings, {});
+    return;
+  }
   part_.set_dropped_firings(dropped_firings);
-  part_.set_is_last(is_last);
   write_part(now);
+}
+
+void TraceWriter::add(const Recording::MemorySample& sample) {
+  part_.set_resident_bytes(sample.resident_bytes);
+  write_part(sample.time);
+}
+
+void TraceWriter::close(Nanoseconds end, std::uint64_t dropped_firings, const std::string& defect) {
+  timeline_.close(end);
+  part_.set_dropped_firings(dropped_firings);
+  part_.set_defect(defect);
+  part_.set_is_last(true);
+  write_part(end);
 }
 
 // The part goes first, since it is what weir reads.
@@ -107,6 +119,18 @@ void TraceWriter::write_part(Nanoseconds time) {
   file_.write(packets_);
   part_.Clear();
   packets_.clear();
+}
+
+void write_recording(const Recording& recording, const std::filesystem::path& path) {
+  OutputFile file(path);
+  try {
+    TraceWriter writer(std::move(file), recording.header, recording.traced_from);
+    recording.for_each_run([&](const Run& run) { writer.add(run); });
+    for (const Recording::MemorySample& sample : recording.memory) writer.add(sample);
+    writer.close(recording.traced_until, recording.dropped_firings, recording.defect);
+  } catch (const Error& error) {
+    fail("{}: cannot write the trace: {}", path.string(), error.what());
+  }
 }
 
 }  // namespace weir::detail::trace

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <weir/actors/trace/recording.hpp>
 #include <weir/actors/trace/timeline.hpp>
 
 namespace weir::detail::trace {
@@ -32,12 +33,15 @@ class OutputFile {
 /// Turns runs into a trace file. Each call throws `Error` if a write fails.
 class TraceWriter {
  public:
-  TraceWriter(OutputFile file, Header header, bool shows_kernels, Nanoseconds begin);
+  TraceWriter(OutputFile file, Header header, Nanoseconds begin);
 
   /// A run that began before the trace is clipped, and becomes partial.
   void add(Run run);
   /// `open` are the runs that were going on before the latest were added, each on a thread of no other run.
   void flush(Nanoseconds now, std::span<const Run> open, std::uint64_t dropped_firings, bool is_last);
+  /// These two are for a trace that was recorded earlier, in place of `flush`.
+  void add(const Recording::MemorySample& sample);
+  void close(Nanoseconds end, std::uint64_t dropped_firings, const std::string& defect);
   std::uint64_t firings() const { return firings_; }
 
  private:
@@ -62,5 +66,8 @@ class TraceWriter {
   std::vector<Last> lasts_;
   std::uint64_t firings_ = 0;
 };
+
+/// Throws `Error` with the path and the cause.
+void write_recording(const Recording& recording, const std::filesystem::path& path);
 
 }  // namespace weir::detail::trace

@@ -1,6 +1,11 @@
+add_library(trace_simulation OBJECT simulation.cpp)
+target_include_directories(trace_simulation PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(trace_simulation PRIVATE -O0)
+target_link_libraries(trace_simulation PUBLIC weir_test_support weir_message_headers weir::weir fmt::fmt)
+
 weir_tests(trace analysis_test.cpp causes_test.cpp command_test.cpp file_test.cpp live_test.cpp
-           partial_test.cpp simulation.cpp)
-target_link_libraries(trace_tests PRIVATE weir_test_support weir_message_headers ZLIB::ZLIB)
+           merge_test.cpp partial_test.cpp sizing_test.cpp)
+target_link_libraries(trace_tests PRIVATE trace_simulation ZLIB::ZLIB)
 target_compile_definitions(trace_tests PRIVATE WEIR_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 add_dependencies(trace_tests weir-tool)
 

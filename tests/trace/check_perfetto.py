@@ -132,15 +132,24 @@ class PerfettoTest(unittest.TestCase):
     contents: dict[str, bytes]
     timelines: dict[str, Timeline]
     summaries: dict[str, Any]
+    piece: Timeline
 
     @classmethod
     def setUpClass(cls) -> None:
         cls.contents, cls.timelines, cls.summaries = {}, {}, {}
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([cls.build / "tests" / "perfetto_samples", folder], check=True, timeout=60)
-            for name in ("mixed", "cheap"):
+            weir = cls.build / "bin" / "weir"
+            spread = Path(folder) / "spread"
+            spread.mkdir()
+            samples = cls.build / "tests" / "perfetto_samples"
+            subprocess.run([weir, "launch", "-n", "2", "--", samples, spread], check=True, timeout=60)
+            merge = ["trace", "merge", str(spread / "mixed.trace"), "-o", f"{folder}/merged.trace"]
+            subprocess.run([weir, *merge], check=True, timeout=60)
+            cls.piece = Timeline((spread / "mixed.rank1.trace").read_bytes())
+            for name in ("mixed", "cheap", "merged"):
                 path = Path(folder) / f"{name}.trace"
-                command = [str(cls.build / "bin" / "weir"), "trace", "summary", "--json", str(path)]
+                command = [str(weir), "trace", "summary", "--json", str(path)]
                 cls.summaries[name] = json.loads(subprocess.check_output(command, timeout=60))
                 cls.contents[name] = path.read_bytes()
                 cls.timelines[name] = Timeline(cls.contents[name])
@@ -199,6 +208,18 @@ class PerfettoTest(unittest.TestCase):
         waits = self.timelines["mixed"].in_group("Waits")
         self.assertEqual([wait for wait in waits if wait.parents], [])
         self.assertLessEqual({'no room in "count"', 'no input on "slow"'}, {wait.name for wait in waits})
+
+    def test_each_rank_is_a_process_and_arrows_cross_between_them(self) -> None:
+        def process_of(timeline: Timeline, run: Slice) -> str:
+            group = timeline.tracks[timeline.tracks[run.track].parent_uuid]
+            return str(timeline.tracks[group.parent_uuid].process.process_name)
+
+        merged = self.timelines["merged"]
+        homes = {run.name: process_of(merged, run) for run in merged.in_group("Firings")}
+        self.assertEqual((homes["stage0.forward"], homes["stage1.forward"]), ("rank 0", "rank 1"))
+        crossing = [pair for pair in merged.arrows if homes[pair[0].name] != homes[pair[1].name]]
+        self.assertEqual({(start.name[:4], end.name[:7]) for start, end in crossing}, {("send", "receive")})
+        self.assertEqual({process_of(self.piece, run) for run in self.piece.slices}, {"rank 1"})
 
     def test_the_checks_notice_a_broken_trace(self) -> None:
         for kind, complaint in (

@@ -69,6 +69,16 @@ void mutate(protobuf::Message& message, std::mt19937_64& random) {
 
 }  // namespace
 
+TEST_CASE("the stored pieces of version 2 merge") {
+  // From the same program, under weir launch -n 2.
+  const weir::TraceSummary summary = Trace::load(WEIR_TEST_DATA "/mixed_v2.trace").summary();
+  CHECK(summary.defect == "");
+  CHECK(support::actor(summary, "slow").firings == 24);
+  CHECK(support::actor(summary, "stage1.backward").firings == 6);
+  CHECK(support::actor(summary, "submit@rank1").firings == 3);
+  CHECK(support::unexplained(summary) < 1e-9);
+}
+
 TEST_CASE("a stored trace of version 1 opens whole and gzipped too") {
   const support::TempFolder folder;
   const std::filesystem::path packed = folder.path() / "A.TRACE.GZ";
@@ -98,8 +108,8 @@ TEST_CASE("an empty or foreign or newer file says which it is") {
   trace::Part part;
   CHECK_THROWS_WITH_AS(load(file_of({part})), Contains("damaged at its start: it has no version"),
                        FormatError);
-  part.set_version(2);
-  CHECK_THROWS_WITH_AS(load(file_of({part})), Contains("version 2, which is newer"), FormatError);
+  part.set_version(3);
+  CHECK_THROWS_WITH_AS(load(file_of({part})), Contains("version 3, which is newer"), FormatError);
   CHECK_THROWS_WITH_AS(load(trace::first_packet() + "\x0a\xff\xff\xff\xff\x7f"), Contains("limit of 512 MiB"),
                        FormatError);
 }
@@ -174,4 +184,38 @@ TEST_CASE("property: a made-up trace with good checksums is refused or explained
     }
   }
   CHECK(explained > 200);
+}
+
+TEST_CASE("property: made-up pieces with good checksums are refused or merged") {
+  const support::TempFolder folder;
+  const std::array originals{trace::read_recording(WEIR_TEST_DATA "/mixed_v2.trace"),
+                             trace::read_recording(WEIR_TEST_DATA "/mixed_v2.rank1.trace")};
+  int merged = 0;
+  for (std::uint64_t seed = 0; seed < support::seeds(300); ++seed) {
+    CAPTURE(seed);
+    std::mt19937_64 random(seed);
+    std::vector<std::filesystem::path> paths;
+    for (const trace::Recording& original : originals) {
+      std::vector<trace::Part> parts(2);
+      parts[0].set_version(2);
+      trace::Header& header = *parts[0].mutable_header() = original.header;
+      for (std::uint64_t count = seed % 3; count > 0; --count) mutate(header, random);
+      header.mutable_piece()->set_origin(static_cast<std::int64_t>(odd_number(random)));
+      original.for_each_run([&](trace::Run run) {
+        if (random() % 100 == 0) run.takes_before = odd_number(random);
+        if (random() % 100 == 0) run.gives_before = odd_number(random);
+        if (random() % 100 != 0) append_run(*parts[1].mutable_runs(), run);
+      });
+      paths.push_back(folder.write(std::to_string(paths.size()), file_of(parts)));
+    }
+    try {
+      const Trace made_up = Trace::merge(paths);
+      REQUIRE(support::unexplained(made_up.summary()) < 1e-6);
+      if (seed % 10 == 0) made_up.save(folder.path() / "merged.trace");
+      ++merged;
+    } catch (const FormatError& error) {
+      REQUIRE(support::occurrences(error.what(), folder.path().string()) > 0);
+    }
+  }
+  CHECK(merged > 100);
 }

@@ -70,7 +70,7 @@ std::string report_html(const Recording& recording) {
   const std::string_view page = blank_page();
   const std::size_t at = page.find(gap);
   return fmt::format(R"({}{{"file":{},"peak_resident_bytes":{},"summary":{},"network":{},"history":{}}}{})",
-                     page.substr(0, at), json_string(printable(recording.path.filename().string())),
+                     page.substr(0, at), json_string(printable(recording.path().filename().string())),
                      peak_resident_bytes(recording), to_json(analysis.summary),
                      network_json(recording.header), history_json(recording, analysis),
                      page.substr(at + gap.size()));

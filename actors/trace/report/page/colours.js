@@ -31,7 +31,7 @@ const taskPaint = { fill: "light-dark(#566074, #69748a)", ink: "#fff" };
 const fadedPaint = { fill: "light-dark(#dfe3ea, #2b323e)", ink: "var(--muted)" };
 
 /** In the order of weir::WaitCause. */
-const causes = ["input", "room", "order", "stream", "program", "finished", "unrecorded"];
+const causes = ["input", "room", "order", "stream", "program", "finished", "unrecorded", "link"];
 
 /** @type {Paint[]} */
 const causePaints = causes.map((cause) => ({ fill: `var(--${cause})`, ink: darkInk }));

@@ -9,6 +9,7 @@ const causeLabels = {
   program: "the program",
   finished: "finished",
   unrecorded: "not recorded",
+  link: "a link",
 };
 
 /** @param {string} cause @param {string} subject */
@@ -22,8 +23,16 @@ function waitPhrase(cause, subject) {
     program: "Waited for the program",
     finished: "Had finished",
     unrecorded: "Not recorded",
+    link: `Waited for the ${subject}`,
   };
   return phrases[cause];
+}
+
+/** As link_name in processes.hpp. @param {number} link */
+function linkName(link) {
+  const maxProcesses = 4096;
+  const [from, to] = [Math.floor(link / maxProcesses), link % maxProcesses];
+  return from === to ? `links to ${to}` : `link ${from} to ${to}`;
 }
 
 /** Names and colours the runs and waits of a history. */
@@ -94,8 +103,8 @@ class Narrator {
     const { registers, nodes, hosts } = this.model;
     const name = causes[cause[wait]];
     const subjects = name === "order" ? nodes : name === "stream" ? hosts : registers;
-    const phrase = waitPhrase(name, subjects[subject[wait]]?.name);
-    return [phrase, formatDuration(end[wait] - begin[wait]), `var(--${name})`];
+    const on = name === "link" ? linkName(subject[wait]) : subjects[subject[wait]]?.name;
+    return [waitPhrase(name, on), formatDuration(end[wait] - begin[wait]), `var(--${name})`];
   }
 
   /** The longest, in their order. @param {number} run @returns {Fact[]} */

@@ -2,7 +2,7 @@
 
 const maxLanes = 48;
 const waitStripHeight = 6;
-const hostKinds = ["DEVICE", "POOL", "OWN_THREADS", "PROGRAM"];
+const hostKinds = ["DEVICE", "LINK", "POOL", "OWN_THREADS", "PROGRAM"];
 
 /** @typedef {{name: string, height: number, relevance: number, runs: Track, waits?: Track}} Lane */
 

@@ -12,6 +12,7 @@ function headline({ summary: { limit, bottleneck }, nodes }) {
     cores: "The cores are all busy",
     program: "The session waits for the program",
     handover: "Hand-overs take longer than the work",
+    link: "The links between the processes set the pace",
   };
   return headlines[limit];
 }
