@@ -4,12 +4,12 @@
 namespace weir::detail {
 
 BoundConversion::BoundConversion(const Work::Setting& setting, const proto::Kernel& kernel)
-    : conversion_(conversion_of(setting.plan.message(), kernel)),
+    : conversion_(conversion_of(proto_of(setting.plan), kernel)),
       whole_(decode(kernel.conversion().whole())),
-      source_(kernel.inputs(0), setting.plan.message().tasks(setting.task), setting.arenas[0]),
-      target_(kernel.outputs(0), setting.plan.message().tasks(setting.task), setting.arenas[0]),
-      threads_(setting.plan.message().streams(kernel.conversion().to_stream()).threads()) {
-  const proto::Task& task = setting.plan.message().tasks(setting.task);
+      source_(kernel.inputs(0), proto_of(setting.plan).tasks(setting.task), setting.arenas[0]),
+      target_(kernel.outputs(0), proto_of(setting.plan).tasks(setting.task), setting.arenas[0]),
+      threads_(proto_of(setting.plan).streams(kernel.conversion().to_stream()).threads()) {
+  const proto::Task& task = proto_of(setting.plan).tasks(setting.task);
   for (std::byte* arena : setting.arenas)
     workspaces_.push_back(
         kernel.has_workspace() && arena ? arena + task.temporaries(kernel.workspace()).offset() : nullptr);

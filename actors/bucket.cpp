@@ -10,7 +10,7 @@ namespace {
 class ExchangeWork : public Work {
  public:
   explicit ExchangeWork(const Setting& setting)
-      : task(setting.plan.message().tasks(setting.task)),
+      : task(proto_of(setting.plan).tasks(setting.task)),
         parties(setting.parties),
         pieces(setting.pieces),
         exchanges(task.kernels_size()) {

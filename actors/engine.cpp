@@ -166,7 +166,7 @@ void Engine::build(const SessionOptions& options) {
     enlist(*jobs_.emplace_back(std::make_unique<Job>(*this, plan)), tasks);
     // All of a session's communicators fail together, so any one stands for them.
     if (GpuCommunicator* far = jobs_.back()->steps.far_communicator()) gpu_sentry_.emplace(*far);
-    for (const std::string& note : plan.message().notes())
+    for (const std::string& note : proto_of(plan).notes())
       log_(fmt::format("job \"{}\": {}", plan.name(), note));
   }
   log_(fmt::format("starting {} actors, with {}", tasks.size(),

@@ -86,11 +86,11 @@ FlowNetwork::FlowNetwork(Plan plan, Listener& listener, const std::atomic<bool>&
     : plan_(std::move(plan)),
       listener_(listener),
       stopping_(stopping),
-      loops_(plan_.message().stages_size()),
+      loops_(proto_of(plan_).stages_size()),
       sites_(sites),
-      routes_(item_routes(plan_.message(), sites)) {
-  const Repeated<proto::Stage>& stages = plan_.message().stages();
-  if (std::ssize(plan_.callables().stages) != stages.size()) {
+      routes_(item_routes(proto_of(plan_), sites)) {
+  const Repeated<proto::Stage>& stages = proto_of(plan_).stages();
+  if (std::ssize(callables_of(plan_).stages) != stages.size()) {
     fail(
         R"(the plan "{}" has only the name of the stage "{}", and not its function; compile the job to run it)",
         plan_.name(), stages[0].name());
@@ -104,7 +104,7 @@ FlowNetwork::FlowNetwork(Plan plan, Listener& listener, const std::atomic<bool>&
 FlowNetwork::~FlowNetwork() = default;
 
 void FlowNetwork::add_registers() {
-  const Repeated<proto::Stage>& stages = plan_.message().stages();
+  const Repeated<proto::Stage>& stages = proto_of(plan_).stages();
   std::vector<FlowRegister::Parties> parties(stages.size());
   const auto add_readers = [&](int input, int count) {
     parties[input].readers += count;
@@ -123,13 +123,13 @@ void FlowNetwork::add_registers() {
     const bool has_slots = is_written_here || parties[index].readers > 0;
     if (is_written_here) parties[index].writers = stage.replicas();
     registers_.push_back(std::make_unique<Register>(
-        has_slots ? plan_.callables().stages[index]->code.gives : nullptr, stage.depth(),
+        has_slots ? callables_of(plan_).stages[index]->code.gives : nullptr, stage.depth(),
         is_written_here ? stage.initial_tokens() : 0, parties[index]));
   }
 }
 
 void FlowNetwork::add_replicas(int stage, const SubmitStep& submit) {
-  const proto::Stage& message = plan_.message().stages(stage);
+  const proto::Stage& message = proto_of(plan_).stages(stage);
   if (!runs_in(message, sites_.rank(), sites_)) {
     for (int replica = 0; replica < message.replicas(); ++replica)
       tasks_.push_back({.stage = stage, .output = {.reg = registers_[stage].get(), .number = stage}});
@@ -144,7 +144,7 @@ void FlowNetwork::add_replicas(int stage, const SubmitStep& submit) {
 
   for (int replica = 0; replica < message.replicas(); ++replica) {
     Task task{.stage = stage,
-              .body = plan_.callables().stages[stage]->code.make_body(submit),
+              .body = callables_of(plan_).stages[stage]->code.make_body(submit),
               .is_blocking = message.blocking()};
     if (!task.body) {
       fail(
@@ -182,7 +182,7 @@ void FlowNetwork::add_route_ends() {
 }
 
 void FlowNetwork::find_loops() {
-  const Repeated<proto::Stage>& stages = plan_.message().stages();
+  const Repeated<proto::Stage>& stages = proto_of(plan_).stages();
   std::vector<std::vector<std::size_t>> inputs;
   for (const proto::Stage& stage : stages) inputs.emplace_back(stage.inputs().begin(), stage.inputs().end());
   for (std::size_t stage = 0; const std::size_t loop : loops_of(inputs))
@@ -215,19 +215,19 @@ void FlowNetwork::start_from(const Bookmark& bookmark) {
 std::size_t FlowNetwork::size() const { return tasks_.size(); }
 
 const Stage& FlowNetwork::stage(std::size_t task) const {
-  return *plan_.callables().stages[tasks_[task].stage];
+  return *callables_of(plan_).stages[tasks_[task].stage];
 }
 
 bool FlowNetwork::is_unwanted(std::size_t task) const { return tasks_[task].output.reg->loop->is_unwanted; }
 
 bool FlowNetwork::is_here(std::size_t task) const {
-  return runs_in(plan_.message().stages(tasks_[task].stage), sites_.rank(), sites_);
+  return runs_in(proto_of(plan_).stages(tasks_[task].stage), sites_.rank(), sites_);
 }
 
 FlowRegister& FlowNetwork::output_of(int stage) { return *registers_[stage]; }
 
 Home FlowNetwork::home(std::size_t task) const {
-  const proto::Stage& stage = plan_.message().stages(tasks_[task].stage);
+  const proto::Stage& stage = proto_of(plan_).stages(tasks_[task].stage);
   if (stage.kind() == proto::Stage::INLET || stage.kind() == proto::Stage::OUTLET)
     return {Home::Kind::program};
   if (!is_here(task)) return {Home::Kind::elsewhere};
@@ -321,7 +321,7 @@ Progress FlowNetwork::fire(Task& task, const Chance& chance, void* parcel) {
     return done;
   } catch (...) {
     task.meter->abandon();
-    const proto::Stage& stage = plan_.message().stages(task.stage);
+    const proto::Stage& stage = proto_of(plan_).stages(task.stage);
     fail_nesting(fmt::format(R"({}: the stage "{}" of the job "{}" failed)", stage.where(), stage.name(),
                              plan_.name()));
   }
@@ -377,12 +377,12 @@ void FlowNetwork::finish(Task& task) {
   }
   // An outlet finishes only after its stream, and in each process by itself.
   if (report_finished_ && !task.inputs.empty() &&
-      plan_.message().stages(task.stage).kind() != proto::Stage::OUTLET)
+      proto_of(plan_).stages(task.stage).kind() != proto::Stage::OUTLET)
     report_finished_(task.stage);
 }
 
 void FlowNetwork::note_finished(int stage) {
-  for (const int input : plan_.message().stages(stage).inputs()) {
+  for (const int input : proto_of(plan_).stages(stage).inputs()) {
     Loop& loop = *registers_[input]->loop;
     if (&loop == registers_[stage]->loop || --loop.outside_readers > 0) continue;
     loop.is_unwanted = true;

@@ -34,7 +34,7 @@ SessionOptions resolved(SessionOptions options) {
 Sites sites_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
   std::vector<const proto::Plan*> messages;
   messages.reserve(plans.size());
-  for (const Plan& plan : plans) messages.push_back(&plan.message());
+  for (const Plan& plan : plans) messages.push_back(&proto_of(plan));
   const Sites sites(messages, cluster.processes, cluster.rank, cluster.devices_per_process);
   for (const Plan& plan : plans) expect_items_to_cross(plan, sites);
   return sites;
@@ -59,7 +59,7 @@ Call call_on_path(Call::Kind kind, const std::filesystem::path& path, Checkpoint
 
 void expect_copyable_stages(const std::vector<Plan>& plans) {
   for (const Plan& plan : plans) {
-    for (const std::shared_ptr<const Stage>& stage : plan.callables().stages) {
+    for (const std::shared_ptr<const Stage>& stage : callables_of(plan).stages) {
       if (stage->code.is_copyable) continue;
       fail(
           "the session has stopped and cannot be revived, because what the stage \"{}\" holds cannot be "

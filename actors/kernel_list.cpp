@@ -16,13 +16,13 @@ constexpr std::size_t most_recordings = 256;
 
 std::unique_ptr<Kernel> kernel_for(const Work::Setting& setting, int number) {
   const Plan& plan = setting.plan;
-  const proto::Task& owner = plan.message().tasks(setting.task);
+  const proto::Task& owner = proto_of(plan).tasks(setting.task);
   const proto::Kernel& message = owner.kernels(number);
   const KernelSpec spec =
-      kernel_spec(message, plan.message().streams(owner.stream()).threads(), setting.parties[0].device);
+      kernel_spec(message, proto_of(plan).streams(owner.stream()).threads(), setting.parties[0].device);
   if (!message.is_custom()) return setting.backend.make_kernel(spec);
-  const auto factory = plan.callables().kernels.find({setting.task, number});
-  if (factory != plan.callables().kernels.end()) return factory->second(spec);
+  const auto factory = callables_of(plan).kernels.find({setting.task, number});
+  if (factory != callables_of(plan).kernels.end()) return factory->second(spec);
   fail(R"(the plan "{}" has only the name of the operator "{}", and not its kernel)", plan.name(),
        message.name());
 }
@@ -30,18 +30,18 @@ std::unique_ptr<Kernel> kernel_for(const Work::Setting& setting, int number) {
 class KernelList final : public Work {
  public:
   explicit KernelList(const Setting& setting)
-      : task_(setting.plan.message().tasks(setting.task)),
+      : task_(proto_of(setting.plan).tasks(setting.task)),
         backend_(setting.backend),
         party_(setting.parties[0]),
         rank_(setting.rank),
-        coordinates_(coordinates_of(placement_of(setting.plan.message().streams(task_.stream())), rank_)) {
+        coordinates_(coordinates_of(placement_of(proto_of(setting.plan).streams(task_.stream())), rank_)) {
     for (int number = 0; number < task_.kernels_size(); ++number) add_entry(setting, number);
     // The user's code may count its calls, and a result is new memory each time.
     const auto must_be_called = [](const proto::Kernel& kernel) {
       return kernel.is_custom() || kernel.has_result();
     };
     const bool is_one_copy = entries_.size() == 1 && entries_[0].conversion;
-    records_ = !party_.device.is_cpu() && !setting.plan.message().avoids_graphs() && !is_one_copy &&
+    records_ = !party_.device.is_cpu() && !proto_of(setting.plan).avoids_graphs() && !is_one_copy &&
                task_.kind() != proto::Task::CONSTANTS &&
                std::ranges::none_of(task_.kernels(), must_be_called);
   }

@@ -145,7 +145,7 @@ trace::Header Monitor::describe() const {
   trace::Header header = topology();
   header.set_planned_bytes(setting_.planned_bytes);
   for (int job = 0; const Plan& plan : plans_)
-    header.mutable_jobs(job++)->set_plan(binary_plan_file(plan.message()));
+    header.mutable_jobs(job++)->set_plan(binary_plan_file(proto_of(plan)));
   *header.mutable_starts() = starts_of(readings());
   if (header.processes().empty()) return header;
   trace::Piece& piece = *header.mutable_piece();

@@ -15,7 +15,7 @@ namespace {
 void expect_agreement(const std::vector<Plan>& plans) {
   std::map<std::string_view, std::pair<const Plan*, Type>> first_declared;
   for (const Plan& plan : plans) {
-    for (const proto::Variable& variable : plan.message().variables()) {
+    for (const proto::Variable& variable : proto_of(plan).variables()) {
       const Type type = decode(variable.type());
       const auto& [first, first_type] =
           first_declared.try_emplace(variable.name(), &plan, type).first->second;
@@ -42,10 +42,10 @@ Resources::Resources(const std::vector<Plan>& plans, std::unique_ptr<Backend> cp
   std::map<std::string, Attributes> initializers;
   std::int64_t extra_bytes = 0;
   for (const Plan& plan : plans) {
-    const Deployment deployment(plan.message(), sites);
-    declare(plan.message(), deployment, initializers);
+    const Deployment deployment(proto_of(plan), sites);
+    declare(proto_of(plan), deployment, initializers);
     for (const Deployment::Ring& ring : deployment.rings)
-      extra_bytes += deployment.extra_bytes(plan.message(), ring, sites.rank());
+      extra_bytes += deployment.extra_bytes(proto_of(plan), ring, sites.rank());
   }
   expect_room(plans, extra_bytes);
   for (auto& [name, variable] : variables_) variable.initialize(initializers.at(name));
@@ -76,10 +76,10 @@ void Resources::expect_room(const std::vector<Plan>& plans, std::int64_t extra_b
   for (const auto& entry : variables_) entry.second.count_memory(by_device);
   std::vector<const proto::Plan*> messages;
   for (const Plan& plan : plans) {
-    messages.push_back(&plan.message());
-    for (const proto::Stage& stage : plan.message().stages())
+    messages.push_back(&proto_of(plan));
+    for (const proto::Stage& stage : proto_of(plan).stages())
       by_device[{}] += stage.depth() * stage.slot_bytes();
-    for (const proto::Stream& stream : plan.message().streams()) {
+    for (const proto::Stream& stream : proto_of(plan).streams()) {
       const Placement placement = placement_of(stream);
       for (const Device device : placement.devices()) {
         if (sites().is_here(device)) by_device[arena_device(stream, device)] += stream.arena_bytes();

@@ -31,7 +31,7 @@ std::string listing(std::string_view heading, const std::vector<std::string>& na
 
 void expect_readers_can_move(const Engine::JobAtRest& job) {
   if (!job.has_running_flows) return;
-  for (const std::shared_ptr<const Stage>& stage : job.steps.plan().callables().stages) {
+  for (const std::shared_ptr<const Stage>& stage : callables_of(job.steps.plan()).stages) {
     if (!stage->takes_bookmark) continue;
     fail(
         R"(the source "{}" of the job "{}" is running, so it cannot go to its place in the checkpoint; cancel )"

@@ -85,6 +85,7 @@ class Session {
   /// little, and `Error` if jobs disagree on a variable. The first job to name one gives its initializer.
   explicit Session(const Plan& plan, const SessionOptions& options = {});
   explicit Session(const std::vector<Plan>& plans, const SessionOptions& options = {});
+  /// Any call on a session that was moved from throws `Error`.
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
   /// Cancels the steps and flows that are still running, and joins every thread. Among several processes it
@@ -123,27 +124,30 @@ class Session {
   void run_to_end(std::string_view job);
 
   /// Blocks while the inlet is full. Returns false, and drops the item, if nothing reads the inlet any more.
+  /// Throws `Error` after `close`. Like `pull`, it wakes with a `RunError` if the session stops.
   template <class T>
   bool push(const Inlet<T>& inlet, std::type_identity_t<T> item) {
     std::optional<T> parcel(std::in_place, std::move(item));
-    return exchange(inlet.handle(), &parcel);
+    return exchange(detail::handle_of(inlet), &parcel);
   }
   /// Ends the inlet's stream.
   template <class T>
   void close(const Inlet<T>& inlet) {
-    close_inlet(inlet.handle());
+    close_inlet(detail::handle_of(inlet));
   }
   /// Blocks until the outlet has an item. Returns nothing at the end of the stream.
   template <class T>
   std::optional<T> pull(const Outlet<T>& outlet) {
     std::optional<T> parcel;
-    exchange(outlet.handle(), &parcel);
+    exchange(detail::handle_of(outlet), &parcel);
     return parcel;
   }
 
-  /// A copy of a variable, after all the steps submitted so far.
+  /// A copy of a variable, after all the steps submitted so far. Throws `Error` if there is none of that
+  /// name.
   Tensor get(std::string_view variable);
-  /// Overwrites a variable, and every past version that `ssp` keeps of it, after those steps.
+  /// Overwrites a variable, and every past version that `ssp` keeps of it, after those steps. Throws `Error`
+  /// unless `value` has its shape and type.
   void set(std::string_view variable, const Tensor& value);
   /// The names of the variables, optimizer state included, in alphabetical order.
   std::vector<std::string> variables() const;

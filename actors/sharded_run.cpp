@@ -67,7 +67,7 @@ bool has_row_for_each_sample(const detail::proto::Plan& plan, const std::string&
 
 ShardedTensors Session::run_sharded(std::string_view job, const ShardedTensors& feeds) {
   const std::vector<Plan>& plans = keeper().plans();
-  const detail::proto::Plan& plan = plans[detail::find_job(plans, job)].message();
+  const detail::proto::Plan& plan = detail::proto_of(plans[detail::find_job(plans, job)]);
   Tensors wholes;
   for (const auto& [name, shards] : feeds) wholes[name] = joined(name, shards);
   const Integers sizes = batch_shards(plan, feeds);

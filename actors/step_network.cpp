@@ -71,23 +71,23 @@ StepNetwork::StepNetwork(Plan plan, Resources& resources, Listener& listener, On
       resources_(resources),
       listener_(listener),
       on_finished_(std::move(on_finished)),
-      state_(new State{Deployment(plan_.message(), resources.sites())}) {
+      state_(new State{Deployment(proto_of(plan_), resources.sites())}) {
   add_lanes();
   add_rings();
-  state_->sources.emplace(plan_.message(), state_->deployment, state_->rings, resources);
+  state_->sources.emplace(proto_of(plan_), state_->deployment, state_->rings, resources);
   for (std::size_t task = 0; task < state_->deployment.actors.size(); ++task) add_task(task);
-  state_->steps.resize(plan_.message().window());
+  state_->steps.resize(proto_of(plan_).window());
   Links* const links = resources.links();
   if (links == nullptr) return;
   state_->ends.emplace(*links, std::bind_front(&StepNetwork::end_step, this));
-  state_->gang_turns.emplace(plan_.message(), state_->deployment, links->rank(), listener);
-  join_cliques(*links, plan_.message(), state_->deployment, resources.sites(), state_->communicators);
+  state_->gang_turns.emplace(proto_of(plan_), state_->deployment, links->rank(), listener);
+  join_cliques(*links, proto_of(plan_), state_->deployment, resources.sites(), state_->communicators);
 }
 
 StepNetwork::~StepNetwork() = default;
 
 void StepNetwork::add_lanes() {
-  const proto::Plan& plan = plan_.message();
+  const proto::Plan& plan = proto_of(plan_);
   const std::vector<bool> is_read = read_by_gpus(plan);
   std::vector<bool> is_pinned(plan.streams_size());
   for (int reg = 0; reg < plan.registers_size(); ++reg) {
@@ -107,7 +107,7 @@ void StepNetwork::add_lanes() {
 }
 
 std::byte* StepNetwork::memory_of(const Deployment::Ring& ring) {
-  const proto::Plan& plan = plan_.message();
+  const proto::Plan& plan = proto_of(plan_);
   const proto::Register& reg = plan.registers(ring.reg);
   const int here = resources_.sites().rank();
   if (!ring.is_in(here)) return nullptr;
@@ -139,7 +139,7 @@ void StepNetwork::add_rings() {
     }
   }
   for (std::size_t index = 0; const Deployment::Ring& place : deployment.rings) {
-    const proto::Register::Kind kind = plan_.message().registers(place.reg).kind();
+    const proto::Register::Kind kind = proto_of(plan_).registers(place.reg).kind();
     const bool is_variable =
         kind == proto::Register::VARIABLE && place.kind == Deployment::Ring::Kind::planned;
     std::byte* const base = memory_of(place);
@@ -162,7 +162,7 @@ void StepNetwork::add_rings() {
 void StepNetwork::add_task(std::size_t index) {
   const Deployment::Actor& place = state_->deployment.actors[index];
   Task& task =
-      *state_->tasks.emplace_back(new Task{.place = place, .message = plan_.message().tasks(place.task)});
+      *state_->tasks.emplace_back(new Task{.place = place, .message = proto_of(plan_).tasks(place.task)});
   if (!is_here(place)) return;
   state_->own_tasks.push_back(index);
   const Party& home = state_->lanes[place.lanes[0]].party;
@@ -172,7 +172,7 @@ void StepNetwork::add_task(std::size_t index) {
   Work::Setting setting{plan_, place.task, place.rank, resources_.devices().backend(home.device)};
   setting.pieces = place.pieces;
   const bool is_gang = place.part == Deployment::Actor::Part::gang;
-  setting.arenas.resize(is_gang ? width_of(plan_.message().streams(task.message.stream())) : 1);
+  setting.arenas.resize(is_gang ? width_of(proto_of(plan_).streams(task.message.stream())) : 1);
   for (const std::size_t number : place.lanes) {
     Lane& lane = state_->lanes[number];
     setting.parties.push_back(lane.party);
@@ -188,7 +188,7 @@ void StepNetwork::add_task(std::size_t index) {
 }
 
 void StepNetwork::connect_ports(Task& task) {
-  const proto::Plan& plan = plan_.message();
+  const proto::Plan& plan = proto_of(plan_);
   for (const auto* ports : {&task.message.inputs(), &task.message.outputs()}) {
     for (const proto::Port& port : *ports)
       task.slots.emplace_back(width_of(plan.streams(plan.registers(port.reg()).stream())));
@@ -220,7 +220,7 @@ std::unique_ptr<Work> StepNetwork::work_for(const Task& task, const Work::Settin
     case Part::gang: return make_bucket(setting, &communicator_of(task.message.stream()));
     case Part::shard: break;
   }
-  return is_exchange(plan_.message(), task.message) ? make_bucket(setting, nullptr)
+  return is_exchange(proto_of(plan_), task.message) ? make_bucket(setting, nullptr)
                                                     : make_kernel_list(setting);
 }
 
@@ -245,7 +245,7 @@ Home StepNetwork::home(std::size_t task) const {
   const Deployment::Actor& actor = state_->tasks[task]->place;
   if (!is_here(actor)) return {Home::Kind::elsewhere};
   const Deployment::Lane& lane = state_->deployment.lanes[actor.lanes[0]];
-  return {lane.link_to ? Home::Kind::link : Home::Kind::device, thread_name(plan_.message(), lane)};
+  return {lane.link_to ? Home::Kind::link : Home::Kind::device, thread_name(proto_of(plan_), lane)};
 }
 
 Meter& StepNetwork::meter(std::size_t task) { return state_->tasks[task]->meter; }
@@ -263,7 +263,7 @@ std::size_t StepNetwork::turn_on_stream_of(std::size_t task) const {
   return state_->gang_turns ? state_->gang_turns->blocker_of(task).value_or(task) : task;
 }
 
-std::int64_t StepNetwork::window() const { return plan_.message().window(); }
+std::int64_t StepNetwork::window() const { return proto_of(plan_).window(); }
 
 std::int64_t StepNetwork::check(const Tensors& feeds) const { return state_->sources->check(feeds); }
 
@@ -275,7 +275,7 @@ void StepNetwork::begin_step(const Tensors& feeds, std::int64_t batch_rows) {
   step.number = state_->steps_begun++;
   step.batch_rows = batch_rows;
   step.refresh_constants = step.number == 0;
-  step.results.resize(plan_.message().outputs_size());
+  step.results.resize(proto_of(plan_).outputs_size());
   step.tasks_left = state_->own_tasks.size();
   state_->sources->supply(feeds, step);  // Every task waits for the step as well, so none needs waking yet.
   program_.submit.end_firing();
@@ -366,7 +366,7 @@ void StepNetwork::finish_step(std::size_t slot) {
   step.feeds.clear();
   Tensors results;
   for (const auto& [index, device] : state_->own_results)
-    results[plan_.message().outputs(index)] = std::exchange(step.results[index], {});
+    results[proto_of(plan_).outputs(index)] = std::exchange(step.results[index], {});
   if (!state_->ends) {
     end_step(step.number, std::move(results));
     return;
@@ -374,7 +374,7 @@ void StepNetwork::finish_step(std::size_t slot) {
   Tensors on_host = results;
   for (const auto& [index, device] : state_->own_results) {
     if (device.is_cpu()) continue;
-    Tensor& tensor = on_host.at(plan_.message().outputs(index));
+    Tensor& tensor = on_host.at(proto_of(plan_).outputs(index));
     const Region from = region_of(tensor);
     tensor = Tensor(from.shape, from.dtype);
     resources_.devices().copy(device, region_of(tensor).data, from.data, from.bytes());

@@ -194,6 +194,6 @@ std::ostream& operator<<(std::ostream& out, const TraceSummary& summary);
 /// One object on one line, with the fields' own names.
 std::string to_json(const TraceSummary& summary);
 /// What got slower or faster, and where.
-std::string diff(const TraceSummary& before, const TraceSummary& after);
+std::string describe_difference(const TraceSummary& before, const TraceSummary& after);
 
 }  // namespace weir

@@ -12,15 +12,15 @@ namespace detail {
 
 Graph& graph_of(const Value& value, const Where& where) {
   if (!value) fail_at(where, "an empty weir::Value was used; assign it a value of a job first");
-  return *value.handle().graph;
+  return *detail::handle_of(value).graph;
 }
 
 const Node& node_of(const Value& value, const Where& where) {
-  return graph_of(value, where)[value.handle().ref];
+  return graph_of(value, where)[detail::handle_of(value).ref];
 }
 
 Type type_of(const Value& value, const Where& where) {
-  return graph_of(value, where).type(value.handle().ref);
+  return graph_of(value, where).type(detail::handle_of(value).ref);
 }
 
 std::vector<Value> add_node(Graph& graph, Node node, const std::vector<Value>& inputs, const Where& where) {
@@ -34,7 +34,7 @@ std::vector<Value> add_node(Graph& graph, Node node, const std::vector<Value>& i
               R"({}: {} belongs to the job "{}", not to "{}"; jobs share only variables, by name)",
               node.op->name, describe(node_of(input)), owner.header.name, graph.header.name);
     }
-    node.inputs.push_back(input.handle().ref);
+    node.inputs.push_back(detail::handle_of(input).ref);
   }
   const std::uint32_t index = graph.add(std::move(node));
   std::vector<Value> outputs(graph.nodes()[index].outputs.size());
@@ -56,7 +56,7 @@ Value apply(const Operator& op, const std::vector<Value>& inputs, Attributes att
 std::vector<Value> apply_shared(const Operator& op, const std::vector<Value>& inputs, Attributes attributes) {
   Graph& graph = graph_of(inputs.front());
   const Node& last = graph.nodes().back();
-  const auto ref_of = [](const Value& value) { return value.handle().ref; };
+  const auto ref_of = [](const Value& value) { return detail::handle_of(value).ref; };
   if (!last.is(op) || !std::ranges::equal(last.inputs, inputs, {}, {}, ref_of))
     return apply_all(op, inputs, std::move(attributes));
   std::vector<Value> outputs(last.outputs.size());

@@ -24,7 +24,7 @@ class Compiler {
       : job_(job), options_(options), where_(where) {}
 
   Plan run() {
-    const GraphPtr graph = checked("infer", infer(job_.graph()));
+    const GraphPtr graph = checked("infer", infer(detail::graph_of(job_)));
     const Placer placer(*graph, options_, silent_lowering(), where_);
     std::vector cuts{placer.cut().value()};
     if (const std::optional<Plan> plan = attempt(*checked("place", cuts[0].graph))) return *plan;
@@ -65,7 +65,7 @@ class Compiler {
 
   GraphPtr to_pieces(const Graph& placed) const {
     GraphPtr graph;
-    if (options_.schedule.rules().is_stale) graph = checked("stale-weights", stale_weights(placed));
+    if (detail::rules_of(options_.schedule).is_stale) graph = checked("stale-weights", stale_weights(placed));
     const bool is_mixed = options_.precision != Precision::f32;
     const DType half = options_.precision == Precision::f16 ? DType::f16 : DType::bf16;
     if (is_mixed) graph = checked("precision", mix_precision(graph ? *graph : placed, half));
@@ -97,16 +97,16 @@ class Compiler {
     proto::Plan plan;
     *plan.mutable_feeds() = describe_feeds(whole);
     const TaskChunks pipeline = cut_into_tasks(*graph, options_, plan, *callables);
-    callables->stages = add_stages(plan, *job_.flows());
+    callables->stages = add_stages(plan, *detail::flows_of(job_));
     apply_costs(plan, options_.costs);
     finish_pass("cut", plan);
     try {
-      schedule(plan, options_.schedule.rules(), pipeline);
+      schedule(plan, detail::rules_of(options_.schedule), pipeline);
     } catch (const Error& error) {
       fail_at(where_, "the schedule does not fit: {}", error.what());
     }
     finish_pass("schedule", plan);
-    return {std::make_shared<const proto::Plan>(fit_budget(std::move(plan))), std::move(callables)};
+    return make_plan(std::make_shared<const proto::Plan>(fit_budget(std::move(plan))), std::move(callables));
   }
 
   // A plan within the budgets, if this graph has one.
@@ -115,8 +115,9 @@ class Compiler {
     const auto is_mesh = [](const Placement& placement) { return placement.size() > 1; };
     for (const bool shares_conversions : {true, false}) {
       Plan plan = to_plan(*graph, shares_conversions);
-      if (fits(plan.message())) return plan;
-      if (!nearest_ || excess(plan.message()) < excess(nearest_->message())) nearest_ = std::move(plan);
+      if (fits(detail::proto_of(plan))) return plan;
+      if (!nearest_ || excess(detail::proto_of(plan)) < excess(detail::proto_of(*nearest_)))
+        nearest_ = std::move(plan);
       if (std::ranges::none_of(graph->header.stages, is_mesh)) break;
       graph->note("to stay within the memory budget, each reader of a value converts it for itself");
     }
@@ -161,15 +162,15 @@ class Compiler {
   bool fits(const proto::Plan& plan) const { return !has_budget() || excess(plan) <= 1; }
 
   [[noreturn]] void refuse(const Plan& plan) const {
-    const bool in_all = share_of(memory_bytes(plan.message()), options_.memory_budget) > 1;
-    const auto [device, device_bytes] = fullest_device(plan.message());
-    const std::int64_t bytes = in_all ? memory_bytes(plan.message()) : device_bytes;
+    const bool in_all = share_of(memory_bytes(detail::proto_of(plan)), options_.memory_budget) > 1;
+    const auto [device, device_bytes] = fullest_device(detail::proto_of(plan));
+    const std::int64_t bytes = in_all ? memory_bytes(detail::proto_of(plan)) : device_bytes;
     const std::size_t budget = in_all ? options_.memory_budget : options_.device_memory_budget;
     fail_at(where_,
             "even with the smallest registers the plan needs {} ({} bytes){}, but the memory budget is {}. "
             "The largest buffers are:{}",
             describe_bytes(bytes), bytes, in_all ? "" : " on " + to_string(device),
-            describe_bytes(static_cast<std::int64_t>(budget)), largest_buffers({&plan.message()}));
+            describe_bytes(static_cast<std::int64_t>(budget)), largest_buffers({&detail::proto_of(plan)}));
   }
 
   // Halves the slots that are only there for speed, until the plan fits or there are none.

@@ -68,7 +68,7 @@ std::vector<Value> call(const Operator& op, const std::vector<Value>& inputs, At
 }
 
 std::vector<Value> call(Job& job, const Operator& op, Attributes attributes, Where where) {
-  return add_custom(Pin(job.graph(), where), op, {}, std::move(attributes));
+  return add_custom(Pin(detail::graph_of(job), where), op, {}, std::move(attributes));
 }
 
 Value map(const std::string& name, const Value& x,

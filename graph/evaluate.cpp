@@ -167,7 +167,7 @@ class Interpreter {
 // The nodes that `value` depends on, with `value` as their only output.
 GraphPtr slice_for(const Value& value, const Where& where) {
   const Graph& graph = graph_of(value, where);
-  const Ref ref = value.handle().ref;
+  const Ref ref = detail::handle_of(value).ref;
   std::vector<bool> needed(graph.nodes().size());
   needed[ref.node] = true;
   for (std::size_t index = needed.size(); index-- > 0;) {
@@ -186,7 +186,7 @@ GraphPtr slice_for(const Value& value, const Where& where) {
 }  // namespace detail
 
 Tensors evaluate(const Job& job, const Tensors& feeds, Tensors& variables) {
-  const detail::GraphPtr graph = detail::differentiate(*detail::infer(job.graph()));
+  const detail::GraphPtr graph = detail::differentiate(*detail::infer(detail::graph_of(job)));
   detail::Interpreter interpreter(*graph, feeds, variables);
   interpreter.run();
   for (const auto& [name, tensor] : interpreter.next_variables) variables[name] = tensor;

@@ -28,7 +28,7 @@ template <class Out, class F, class... Ts>
 StageHandle add_map(Stage stage, F function, const Flow<Ts>&... inputs) {
   stage.owns_items = !Reads<F, Ts...>;
   stage.code = code_of<Out, is_copyable<F>>(MapBody<F, Out, Ts...>(std::move(function)));
-  return add_stage(std::move(stage), {inputs.handle()...});
+  return add_stage(std::move(stage), {detail::handle_of(inputs)...});
 }
 
 /// Calls `build(function, flows...)` with the function and the flows in forms that fit each other, if any do.
@@ -119,7 +119,7 @@ Flow<Total> add_gather(Stage stage, const Flow<T>& flow, int count, Fold fold) {
   stage.give.phases = count;
   stage.owns_items = true;
   stage.code = code_of<Total, is_copyable<Fold>>(GatherBody<Fold, Total, T>(std::move(fold), count));
-  return Flow<Total>(add_stage(std::move(stage), {flow.handle()}));
+  return Flow<Total>(add_stage(std::move(stage), {detail::handle_of(flow)}));
 }
 
 inline Stage primitive(const std::string& name, int count, const StageOptions& options, const Where& where) {
@@ -225,7 +225,7 @@ Flow<Out> stage(const std::string& name, const Flow<In>& flow, Rates rates, F fu
     stage.give.tokens = rates.give;
     stage.code =
         detail::code_of<Out, detail::is_copyable<F>>(detail::WindowBody<F, Out, In>(std::move(function)));
-    return Flow<Out>(detail::add_stage(std::move(stage), {flow.handle()}));
+    return Flow<Out>(detail::add_stage(std::move(stage), {detail::handle_of(flow)}));
   } else {
     return {};
   }
@@ -237,7 +237,7 @@ Outlet<T> outlet(const std::string& name, const Flow<T>& flow, Where where = Whe
   detail::Stage stage(name, detail::StageKind::outlet, {}, where);
   stage.owns_items = true;
   stage.code = detail::code_of<void, true>(detail::OutletBody<T>());
-  return Outlet<T>(detail::add_stage(std::move(stage), {flow.handle()}));
+  return Outlet<T>(detail::add_stage(std::move(stage), {detail::handle_of(flow)}));
 }
 
 /// Gives each item `count` times, as copies.
@@ -250,7 +250,7 @@ Flow<T> repeat(const Flow<T>& flow, int count, const StageOptions& options = {},
     detail::Stage stage = detail::primitive("repeat", count, options, where);
     stage.take.phases = count;
     stage.code = detail::code_of<T, true>(detail::RepeatBody<T>(count));
-    return Flow<T>(detail::add_stage(std::move(stage), {flow.handle()}));
+    return Flow<T>(detail::add_stage(std::move(stage), {detail::handle_of(flow)}));
   } else {
     return {};
   }
@@ -279,7 +279,7 @@ Flow<T> unpack(const Flow<std::vector<T>>& flow, int count, const StageOptions& 
   stage.take.phases = count;
   stage.owns_items = true;
   stage.code = detail::code_of<T, true>(detail::FlattenBody<std::vector<T>, T>(count));
-  return Flow<T>(detail::add_stage(std::move(stage), {flow.handle()}));
+  return Flow<T>(detail::add_stage(std::move(stage), {detail::handle_of(flow)}));
 }
 
 /// Folds each `count` items into one: `total = function(std::move(total), item)`, from a copy of `initial`.

@@ -12,14 +12,15 @@ namespace weir {
 
 using detail::Pin;
 
-Range::Range(std::shared_ptr<detail::Graph> graph, std::shared_ptr<detail::FlowGraph> flows, std::string path)
+NamedRange::NamedRange(std::shared_ptr<detail::Graph> graph, std::shared_ptr<detail::FlowGraph> flows,
+                       std::string path)
     : graph_(std::move(graph)),
       flows_(std::move(flows)),
       outer_(std::exchange(graph_->site.range, graph_->header.ranges.size())) {
   flows_->range = graph_->header.ranges.emplace_back(std::move(path));
 }
 
-Range::~Range() {
+NamedRange::~NamedRange() {
   graph_->site.range = outer_;
   flows_->range = graph_->header.ranges[outer_];
 }
@@ -46,6 +47,10 @@ const std::shared_ptr<detail::FlowGraph>& Job::flows() const {
   return flows_;
 }
 
+detail::Graph& detail::graph_of(const Job& job) { return job.graph(); }
+
+const std::shared_ptr<detail::FlowGraph>& detail::flows_of(const Job& job) { return job.flows(); }
+
 const std::string& Job::name() const { return graph().header.name; }
 
 // NOLINTBEGIN(readability-make-member-function-const): these change the job, through its pointer.
@@ -57,7 +62,7 @@ void Job::on(const Placement& placement, Where where) {
   graph().site.stage = stages.size() - 1;
 }
 
-Range Job::range(const std::string& name, Where where) {
+NamedRange Job::range(const std::string& name, Where where) {
   if (name.empty()) detail::fail_at(where, "a range needs a name");
   const std::string& outer = graph().header.ranges[graph().site.range];
   std::string path = outer.empty() ? name : outer + "/" + name;
@@ -112,12 +117,14 @@ void Job::minimize(const Value& loss, const Optimizer& optimizer, const Minimize
 }
 
 Flow<Tensors> Job::steps(const Flow<Tensors>& feeds, Where where) {
-  return Flow<Tensors>(flows()->add_steps(feeds.handle(), where));
+  return Flow<Tensors>(flows()->add_steps(detail::handle_of(feeds), where));
 }
 
 // NOLINTEND(readability-make-member-function-const)
 
-std::string to_string(const Job& job) { return to_string(job.graph()) + to_string(*job.flows()); }
+std::string to_string(const Job& job) {
+  return to_string(detail::graph_of(job)) + to_string(*detail::flows_of(job));
+}
 
 std::ostream& operator<<(std::ostream& out, const Job& job) { return out << to_string(job); }
 

@@ -16,6 +16,13 @@
 
 namespace weir {
 
+class Job;
+
+namespace detail {
+Graph& graph_of(const Job& job);
+const std::shared_ptr<FlowGraph>& flows_of(const Job& job);
+}  // namespace detail
+
 struct JobOptions {
   /// Keys every random number of the job.
   std::uint64_t seed = 0;
@@ -41,15 +48,16 @@ struct OutputOptions {
 };
 
 /// While it lives, what is added to its job is in a named range.
-class [[nodiscard]] Range {
+class [[nodiscard]] NamedRange {
  public:
-  Range(const Range&) = delete;
-  Range& operator=(const Range&) = delete;
-  ~Range();
+  NamedRange(const NamedRange&) = delete;
+  NamedRange& operator=(const NamedRange&) = delete;
+  ~NamedRange();
 
  private:
   friend class Job;
-  Range(std::shared_ptr<detail::Graph> graph, std::shared_ptr<detail::FlowGraph> flows, std::string path);
+  NamedRange(std::shared_ptr<detail::Graph> graph, std::shared_ptr<detail::FlowGraph> flows,
+             std::string path);
 
   std::shared_ptr<detail::Graph> graph_;
   std::shared_ptr<detail::FlowGraph> flows_;
@@ -87,7 +95,7 @@ class Job {
 
   /// Names the operators and stages that are added while the result lives, and their gradients, for traces.
   /// Ranges nest, and change nothing in how the job runs.
-  Range range(const std::string& name, Where where = Where::current());
+  NamedRange range(const std::string& name, Where where = Where::current());
   /// Begins a region of which only the inputs, and the values that are used after it, are kept for the
   /// backward pass. One inside another is part of it. The results stay the same.
   Recomputation recompute();
@@ -152,11 +160,13 @@ class Job {
   /// results. The flow's stages overlap with the steps, as the steps do with each other.
   Flow<Tensors> steps(const Flow<Tensors>& feeds, Where where = Where::current());
 
-  /// Not for users.
+ private:
+  friend detail::Graph& detail::graph_of(const Job& job);
+  friend const std::shared_ptr<detail::FlowGraph>& detail::flows_of(const Job& job);
+
   detail::Graph& graph() const;
   const std::shared_ptr<detail::FlowGraph>& flows() const;
 
- private:
   std::shared_ptr<detail::Graph> graph_;
   std::shared_ptr<detail::FlowGraph> flows_;
 };

@@ -94,8 +94,8 @@ struct Operator {
   bool is_transfer = false;
   Halves halves = Halves::refused;
 
-  /// Not for users. A built-in operator may also lack `infer`; whoever makes its node then declares the
-  /// types.
+  /// For built-in operators only. One of those may also lack `infer`; whoever makes its node then declares
+  /// the types.
   detail::Form form = detail::Form::kernel;
 };
 

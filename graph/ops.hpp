@@ -14,9 +14,9 @@
 namespace weir {
 
 /// One side of an arithmetic operator: a value, or a number, which takes the other side's type and rate.
-struct Operand {
-  Operand(Value from, Where at = Where::current()) : value(std::move(from)), where(at) {}
-  Operand(double from, Where at = Where::current()) : number(from), where(at) {}
+struct ValueOrNumber {
+  ValueOrNumber(Value from, Where at = Where::current()) : value(std::move(from)), where(at) {}
+  ValueOrNumber(double from, Where at = Where::current()) : number(from), where(at) {}
 
   Value value;
   std::optional<double> number;
@@ -25,11 +25,11 @@ struct Operand {
 
 /// Element by element, with NumPy's broadcasting. Both sides have one type; use `cast` otherwise.
 /// Integers wrap around, and their division truncates.
-Value operator+(const Operand& left, const Operand& right);
-Value operator-(const Operand& left, const Operand& right);
-Value operator*(const Operand& left, const Operand& right);
-Value operator/(const Operand& left, const Operand& right);
-Value operator-(const Operand& x);
+Value operator+(const ValueOrNumber& left, const ValueOrNumber& right);
+Value operator-(const ValueOrNumber& left, const ValueOrNumber& right);
+Value operator*(const ValueOrNumber& left, const ValueOrNumber& right);
+Value operator/(const ValueOrNumber& left, const ValueOrNumber& right);
+Value operator-(const ValueOrNumber& x);
 
 /// Any element-wise operator of the operator table, such as "cos" or "sign", by its name.
 Value elementwise(std::string_view name, const std::vector<Value>& inputs, Where where = Where::current());
@@ -56,13 +56,13 @@ Value gelu(const Value& x, const GeluOptions& options = {}, Where where = Where:
 Value polyval(const std::vector<double>& coefficients, const Value& x, Where where = Where::current());
 
 /// These broadcast as arithmetic does. A tie gives the gradient to `right`, and NaN on either side gives NaN.
-Value maximum(const Operand& left, const Operand& right);
-Value minimum(const Operand& left, const Operand& right);
+Value maximum(const ValueOrNumber& left, const ValueOrNumber& right);
+Value minimum(const ValueOrNumber& left, const ValueOrNumber& right);
 /// Booleans.
-Value greater(const Operand& left, const Operand& right);
+Value greater(const ValueOrNumber& left, const ValueOrNumber& right);
 
 /// `yes` where `condition`, which may have any type, is not 0, and `no` elsewhere. All three broadcast.
-Value where(const Value& condition, const Operand& yes, const Operand& no);
+Value where(const Value& condition, const ValueOrNumber& yes, const ValueOrNumber& no);
 /// `value` where `mask` is not 0, and `x` elsewhere.
 Value masked_fill(const Value& x, const Value& mask, double value, Where where = Where::current());
 
@@ -108,7 +108,7 @@ struct MatmulOptions {
 Value matmul(const Value& a, const Value& b, const MatmulOptions& options = {},
              Where where = Where::current());
 
-struct LayerOptions {
+struct DenseOptions {
   /// The layout of the layer's weight on the current mesh. A bias is split with the weight's rows.
   std::vector<Sbp> sbp{};
 };
@@ -116,7 +116,7 @@ struct LayerOptions {
 /// x times the transpose of `name.weight` (units x the last size of x), plus `name.bias`. Both variables
 /// start as PyTorch's do, and are repeated to the rate of x.
 Value dense(const std::string& name, const Value& x, std::int64_t units, Where where = Where::current());
-Value dense(const std::string& name, const Value& x, std::int64_t units, const LayerOptions& options,
+Value dense(const std::string& name, const Value& x, std::int64_t units, const DenseOptions& options,
             Where where = Where::current());
 
 /// The slices of `x` on `axis` that the integer `indices` name: their shape replaces that axis. An index

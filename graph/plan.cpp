@@ -8,9 +8,17 @@
 
 namespace weir {
 
-Plan::Plan(std::shared_ptr<const detail::proto::Plan> message,
-           std::shared_ptr<const detail::Callables> callables)
-    : message_(std::move(message)), callables_(std::move(callables)) {}
+Plan detail::make_plan(std::shared_ptr<const proto::Plan> message,
+                       std::shared_ptr<const Callables> callables) {
+  weir::Plan plan;
+  plan.message_ = std::move(message);
+  plan.callables_ = std::move(callables);
+  return plan;
+}
+
+const detail::proto::Plan& detail::proto_of(const Plan& plan) { return *plan.message_; }
+
+const detail::Callables& detail::callables_of(const Plan& plan) { return *plan.callables_; }
 
 const std::string& Plan::name() const { return message_->name(); }
 
@@ -32,7 +40,7 @@ int Plan::depth(std::string_view name) const {
   detail::fail(R"(the plan "{}" has no register "{}")", message_->name(), name);
 }
 
-std::string to_string(const Plan& plan) { return detail::to_string(plan.message()); }
+std::string to_string(const Plan& plan) { return detail::to_string(detail::proto_of(plan)); }
 
 std::ostream& operator<<(std::ostream& out, const Plan& plan) { return out << to_string(plan); }
 

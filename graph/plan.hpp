@@ -14,11 +14,17 @@
 
 namespace weir {
 
+class Plan;
+
 namespace detail {
 struct Callables;
 namespace proto {
 class Plan;
 }  // namespace proto
+
+Plan make_plan(std::shared_ptr<const proto::Plan> message, std::shared_ptr<const Callables> callables);
+const proto::Plan& proto_of(const Plan& plan);
+const Callables& callables_of(const Plan& plan);
 }  // namespace detail
 
 struct Operator;
@@ -29,10 +35,6 @@ enum class PlanFormat : std::uint8_t { binary, text };
 /// and sessions.
 class Plan {
  public:
-  /// Not for users, whose plans come from `compile` and `load`.
-  Plan(std::shared_ptr<const detail::proto::Plan> message,
-       std::shared_ptr<const detail::Callables> callables);
-
   /// Reads a saved plan of either format, gzipped or not, and verifies and proves it again. Throws
   /// `FormatError`, naming the file, if it cannot be read or fails a check. A session runs the plan only if
   /// it has no stages, and `operators` has all of its custom operators.
@@ -59,11 +61,14 @@ class Plan {
   /// is none.
   int depth(std::string_view name) const;
 
-  /// Not for users.
-  const detail::proto::Plan& message() const { return *message_; }
-  const detail::Callables& callables() const { return *callables_; }
-
  private:
+  friend Plan detail::make_plan(std::shared_ptr<const detail::proto::Plan> message,
+                                std::shared_ptr<const detail::Callables> callables);
+  friend const detail::proto::Plan& detail::proto_of(const Plan& plan);
+  friend const detail::Callables& detail::callables_of(const Plan& plan);
+
+  Plan() = default;
+
   std::shared_ptr<const detail::proto::Plan> message_;
   std::shared_ptr<const detail::Callables> callables_;
 };

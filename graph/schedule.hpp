@@ -6,8 +6,11 @@
 
 namespace weir {
 
+class Schedule;
+
 namespace detail {
 struct ScheduleRules;
+inline const ScheduleRules& rules_of(const Schedule& schedule);
 }  // namespace detail
 
 /// The order in which a pipeline's devices do their work on the micro-batches. Only `ssp` changes what a job
@@ -28,12 +31,15 @@ class Schedule {
   static Schedule of_orders(const std::vector<std::string>& orders);
 
   const std::string& name() const;
-  const detail::ScheduleRules& rules() const { return *rules_; }
 
  private:
+  friend const detail::ScheduleRules& detail::rules_of(const Schedule& schedule);
+
   explicit Schedule(detail::ScheduleRules rules);
 
   std::shared_ptr<const detail::ScheduleRules> rules_;
 };
+
+inline const detail::ScheduleRules& detail::rules_of(const Schedule& schedule) { return *schedule.rules_; }
 
 }  // namespace weir

@@ -31,6 +31,12 @@ struct Handle {
   Ref ref;
 };
 
+/// What a value, a flow or an outlet refers to.
+template <class T>
+const auto& handle_of(const T& owner) {
+  return owner.handle_;
+}
+
 }  // namespace detail
 
 /// A tensor that a job computes in each step: a cheap handle, without data. A function of values adds to
@@ -49,9 +55,10 @@ class Value {
   /// How many times it is computed in a step. Only `repeat`, `unpack`, `acc` and `pack` change that.
   std::int64_t rate() const;
 
-  const detail::Handle& handle() const { return handle_; }
-
  private:
+  template <class Owner>
+  friend const auto& detail::handle_of(const Owner& owner);
+
   detail::Handle handle_;
 };
 

@@ -71,7 +71,7 @@ CheckpointFormat format_to_write(const Arguments& arguments) {
 }
 
 void take_types_from(const Plan& plan, detail::StoredCheckpoint& checkpoint) {
-  for (const detail::proto::Variable& variable : plan.message().variables()) {
+  for (const detail::proto::Variable& variable : detail::proto_of(plan).variables()) {
     const auto found = checkpoint.tensors.find(variable.name());
     if (found == checkpoint.tensors.end()) continue;
     const Type type = detail::decode(variable.type());

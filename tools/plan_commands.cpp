@@ -38,7 +38,7 @@ void make_printable(protobuf::Message& message) {
 }
 
 detail::proto::Plan printable_plan(const Plan& from) {
-  detail::proto::Plan plan = from.message();
+  detail::proto::Plan plan = detail::proto_of(from);
   make_printable(plan);
   return plan;
 }

@@ -105,12 +105,12 @@ std::string draw_schedule(const Arguments& arguments) {
   }
   const Schedule schedule =
       schedule_named(arguments.files[0], orders, count_option(arguments, "--chunks", 0, 16));
-  const auto own_micro_batches = static_cast<int>(schedule.rules().micro_batches);
+  const auto own_micro_batches = static_cast<int>(detail::rules_of(schedule).micro_batches);
   const int stages =
       count_option(arguments, "--stages", orders.empty() ? 4 : static_cast<int>(orders.size()), most_stages);
   const int micro_batches =
       count_option(arguments, "--micro-batches", orders.empty() ? 8 : own_micro_batches, most_micro_batches);
-  const int steps = schedule.rules().is_stale ? 12 * std::max(stages / micro_batches, 1) : 1;
+  const int steps = detail::rules_of(schedule).is_stale ? 12 * std::max(stages / micro_batches, 1) : 1;
 
   const Timetable table = play_schedule(schedule, stages, micro_batches, steps);
   const Figures figures = figures_of(table, micro_batches);

@@ -16,7 +16,7 @@ namespace proto = detail::proto;
 // One product for each chunk. The offset gives the first an input gradient, like the others.
 Plan plan_of_equal_chunks(const Schedule& schedule, int stages, int micro_batches) {
   constexpr std::int64_t width = 4096;
-  const detail::ScheduleRules& rules = schedule.rules();
+  const detail::ScheduleRules& rules = detail::rules_of(schedule);
   const bool is_whole = stages == 1 && rules.micro_batches == 0;
   const std::size_t chunks = rules.owners && !is_whole ? rules.owners(stages, rules.chunks).size() : stages;
   Job job("schedule");
@@ -130,7 +130,7 @@ class Player {
 
 Timetable play_schedule(const Schedule& schedule, int stages, int micro_batches, int steps) {
   const Plan plan = plan_of_equal_chunks(schedule, stages, micro_batches);
-  return Player(plan.message(), steps).run();
+  return Player(detail::proto_of(plan), steps).run();
 }
 
 }  // namespace weir::tool

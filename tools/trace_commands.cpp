@@ -58,7 +58,7 @@ std::string whatif(const Arguments& arguments) {
 
 std::string compare(const Arguments& arguments) {
   const TraceSummary before = Trace::load(arguments.files[0]).summary();
-  return diff(before, Trace::load(arguments.files[1]).summary());
+  return describe_difference(before, Trace::load(arguments.files[1]).summary());
 }
 
 std::string output_of(const Arguments& arguments, const std::string& otherwise) {

@@ -101,7 +101,7 @@ void expect_same_plans(Links& links, const std::vector<Plan>& plans, const Clust
   }
 
   for (const Plan& plan : plans) {
-    const std::string bytes = without_local_choices(plan.message()).SerializeAsString();
+    const std::string bytes = without_local_choices(proto_of(plan)).SerializeAsString();
     const std::optional<std::size_t> rank =
         dissenter(links.gather(std::to_string(XXH3_64bits(bytes.data(), bytes.size()))));
     if (!rank) continue;

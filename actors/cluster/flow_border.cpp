@@ -13,7 +13,7 @@ FlowBorder::FlowBorder(FlowNetwork& flows, Listener& listener, const std::atomic
                        Links& links)
     : flows_(flows), links_(links), channel_(links.add(this)) {
   for (const ItemRoute& route : flows.routes()) {
-    const proto::Stage& stage = flows.plan().message().stages(route.stage);
+    const proto::Stage& stage = proto_of(flows.plan()).stages(route.stage);
     ends_.push_back(RouteEnd::make(
         {route, flows.output_of(route.stage), links, listener, flows.size() + ends_.size(), stopping,
          stage.where(),
@@ -48,7 +48,7 @@ void FlowBorder::announce_finished(int stage) {
 
 void FlowBorder::on_word(int from, std::string word) {
   const int stage = ByteReader(word).read<int>();
-  if (stage < 0 || stage >= flows_.plan().message().stages_size())
+  if (stage < 0 || stage >= proto_of(flows_.plan()).stages_size())
     fail("rank {} has finished a stage that the job \"{}\" does not have", from, flows_.plan().name());
   flows_.note_finished(stage);
   tell_ends(stage, from);
@@ -56,7 +56,7 @@ void FlowBorder::on_word(int from, std::string word) {
 
 void FlowBorder::tell_ends(int stage, int process) {
   const std::vector<ItemRoute>& routes = flows_.routes();
-  for (const int input : flows_.plan().message().stages(stage).inputs()) {
+  for (const int input : proto_of(flows_.plan()).stages(stage).inputs()) {
     const auto route = std::ranges::find(routes, input, &ItemRoute::stage);
     if (route == routes.end()) continue;
     if (RouteEnd* end = ends_[route - routes.begin()].get()) end->on_reader_finished(process);

@@ -64,7 +64,7 @@ class RollCall {
 std::vector<GpuRun> gpu_runs(const std::vector<Plan>& plans, const Sites& sites) {
   std::vector<GpuRun> runs(sites.processes());
   for (const Plan& plan : plans) {
-    for (const proto::Stream& stream : plan.message().streams()) {
+    for (const proto::Stream& stream : proto_of(plan).streams()) {
       const Placement placement = placement_of(stream);
       for (const Device device : placement.devices()) {
         if (device.is_cpu()) continue;

@@ -112,7 +112,7 @@ std::string opening(const TraceSummary& before, const TraceSummary& after) {
 
 }  // namespace
 
-std::string diff(const TraceSummary& before, const TraceSummary& after) {
+std::string describe_difference(const TraceSummary& before, const TraceSummary& after) {
   const double least = 0.01 * std::max(before.wall_seconds, after.wall_seconds);
   return opening(before, after) +
          changed_counts("replicas", before.actors, after.actors, &TraceSummary::Actor::replicas) +

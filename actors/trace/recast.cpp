@@ -165,7 +165,7 @@ Header network_on(int processes, const Recording& recording) {
   const std::vector<Plan> plans = plans_of(recording);
   std::vector<const proto::Plan*> messages;
   messages.reserve(plans.size());
-  for (const Plan& plan : plans) messages.push_back(&plan.message());
+  for (const Plan& plan : plans) messages.push_back(&proto_of(plan));
   Header network =
       topology_of(plans, static_cast<int>(recording.header.cores()), Sites(messages, processes, 0));
   for (Node& node : *network.mutable_nodes()) {

@@ -72,7 +72,7 @@ class Surveyor {
   }
 
   void add(const Plan& plan, bool names_job) {
-    plan_ = &plan.message();
+    plan_ = &proto_of(plan);
     prefix_ = names_job ? plan.name() + "/" : "";
     header_.add_jobs()->set_name(plan.name());
     const bool has_steps = !plan_->tasks().empty();
@@ -298,17 +298,17 @@ class Surveyor {
 
 std::optional<StepStages> step_stages(const Plan& plan) {
   std::optional<StepStages> found;
-  for (int index = 0; index < plan.message().stages_size(); ++index) {
-    const proto::Stage& stage = plan.message().stages(index);
+  for (int index = 0; index < proto_of(plan).stages_size(); ++index) {
+    const proto::Stage& stage = proto_of(plan).stages(index);
     if (stage.kind() != proto::Stage::END_STEP) continue;
     if (found) return std::nullopt;
     found = {stage.inputs(0), index};
   }
-  return plan.message().tasks().empty() ? std::nullopt : found;
+  return proto_of(plan).tasks().empty() ? std::nullopt : found;
 }
 
 bool has_steps_in_flows(const Plan& plan) {
-  return std::ranges::count(plan.message().stages(), proto::Stage::END_STEP, &proto::Stage::kind) > 0;
+  return std::ranges::count(proto_of(plan).stages(), proto::Stage::END_STEP, &proto::Stage::kind) > 0;
 }
 
 Header topology_of(const std::vector<Plan>& plans, int cores, const Sites& sites) {

@@ -15,19 +15,19 @@ class Transformer {
   Transformer(weir::Job& job, const Model& model) : job_(job), model_(model), sizes_(model.architecture) {}
 
   weir::Value embed(const weir::Value& tokens, const weir::Value& positions) {
-    const weir::Range range = job_.range("embedding");
+    const weir::NamedRange range = job_.range("embedding");
     const weir::Value meanings = weir::gather(table("token", sizes_.vocabulary), tokens);
     return thinned("embedding", meanings + weir::gather(table("position", sizes_.positions), positions));
   }
 
   weir::Value block(const std::string& name, const weir::Value& x, const Attend& attend) {
-    const weir::Range range = job_.range(name);
+    const weir::NamedRange range = job_.range(name);
     const weir::Value attended = x + attention(name, norm(name + ".attention_norm", x), attend);
     return attended + mlp(name, norm(name + ".mlp_norm", attended));
   }
 
   weir::Value head(const weir::Value& x) {
-    const weir::Range range = job_.range("head");
+    const weir::NamedRange range = job_.range("head");
     const weir::Value normal = norm("head_norm", x);
     if (sizes_.head == Architecture::Head::dense)
       return dense("head", normal, sizes_.vocabulary, sbp::broadcast);
@@ -37,7 +37,7 @@ class Transformer {
 
  private:
   weir::Value attention(const std::string& name, const weir::Value& x, const Attend& attend) {
-    const weir::Range range = job_.range("attention");
+    const weir::NamedRange range = job_.range("attention");
     weir::Shape by_heads = x.shape();
     by_heads[by_heads.rank() - 1] = sizes_.heads;
     by_heads.push_back(sizes_.width / sizes_.heads);
@@ -51,7 +51,7 @@ class Transformer {
   }
 
   weir::Value mlp(const std::string& name, const weir::Value& x) {
-    const weir::Range range = job_.range("mlp");
+    const weir::NamedRange range = job_.range("mlp");
     const weir::Value wide = dense(name + ".up", x, sizes_.mlp_width, sbp::split(0));
     return narrow(name + ".down", weir::gelu(wide, {.tanh = sizes_.tanh_gelu}));
   }

@@ -25,10 +25,10 @@ weir::Value logits_of(weir::Job& job, const Model& model) {
   if (model.pixel_type == weir::DType::u8) x = x / 255.0;
   for (std::int64_t layer = 0; layer + 1 < layer_count; ++layer) {
     const std::string name = "hidden" + std::to_string(layer);
-    const weir::Range range = job.range(name);
+    const weir::NamedRange range = job.range(name);
     x = weir::relu(layer_of(model, layer, name, x, width));
   }
-  const weir::Range range = job.range("head");
+  const weir::NamedRange range = job.range("head");
   return layer_of(model, layer_count - 1, "head", x, model.classes);
 }
 

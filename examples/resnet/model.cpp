@@ -27,13 +27,13 @@ class Builder {
       : job_(job), has_bottlenecks_(has_bottlenecks), training_(training) {}
 
   weir::Value stem(const weir::Value& images, std::int64_t width) {
-    const weir::Range range = job_.range("stem");
+    const weir::NamedRange range = job_.range("stem");
     return weir::max_pool2d(weir::relu(layer("conv1", "bn1", images, width, 7, 2)), 3,
                             {.stride = 2, .padding = 1, .format = nhwc});
   }
 
   weir::Value block(const std::string& name, const weir::Value& x, std::int64_t width, std::int64_t stride) {
-    const weir::Range range = job_.range(name);
+    const weir::NamedRange range = job_.range(name);
     const auto numbered = [&](int number, const weir::Value& from, std::int64_t channels, std::int64_t window,
                               std::int64_t step) {
       return layer(fmt::format("{}.conv{}", name, number), fmt::format("{}.bn{}", name, number), from,
@@ -92,7 +92,7 @@ weir::Value logits_of(weir::Job& job, const weir::Value& images, const Architect
                         group > 0 && block == 0 ? 2 : 1);
     }
   }
-  const weir::Range range = job.range("head");
+  const weir::NamedRange range = job.range("head");
   return weir::dense("fc", weir::mean(x, {1, 2}), architecture.classes);
 }
 

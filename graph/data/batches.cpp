@@ -119,7 +119,7 @@ Flow<Samples> group(const Flow<Sample>& samples, int size, const BatchOptions& o
   detail::Stage stage("group", detail::StageKind::flatten, {.depth = depth}, where);
   stage.owns_items = true;
   stage.code = detail::code_of<Samples, true>(GroupBody(size, options));
-  return Flow<Samples>(detail::add_stage(std::move(stage), {samples.handle()}));
+  return Flow<Samples>(detail::add_stage(std::move(stage), {detail::handle_of(samples)}));
 }
 
 Flow<Tensors> stack(const Flow<Samples>& groups, Where where) {

@@ -87,7 +87,7 @@ Flow<data::Sample> add_reader(Job& job, OpenEpoch open, const data::ReadOptions&
   // Positions are kept by name, so a second reader needs its own, as its stage does.
   data::ReadOptions own = options;
   const auto is_taken = [&](const FlowGraph::Node& node) { return node.stage->name == own.name; };
-  for (int number = 2; std::ranges::any_of(job.flows()->nodes(), is_taken); ++number)
+  for (int number = 2; std::ranges::any_of(detail::flows_of(job)->nodes(), is_taken); ++number)
     own.name = fmt::format("{}.{}", options.name, number);
   return job.source(own.name, EpochSource(std::move(open), own), stage, where);
 }

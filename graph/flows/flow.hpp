@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -46,9 +47,10 @@ class Flow {
   Flow() = default;
   explicit Flow(detail::StageHandle handle) : handle_(std::move(handle)) {}
 
-  const detail::StageHandle& handle() const { return handle_; }
-
  private:
+  template <class Owner>
+  friend const auto& detail::handle_of(const Owner& owner);
+
   detail::StageHandle handle_;
 };
 
@@ -75,7 +77,7 @@ class Feedback {
   const Flow<T>& flow() const { return flow_; }
   /// Must be called once before the job is compiled.
   void close(const Flow<T>& flow, Where where = Where::current()) const {
-    detail::close_loop(flow_.handle(), flow.handle(), where);
+    detail::close_loop(detail::handle_of(flow_), detail::handle_of(flow), where);
   }
 
  private:
@@ -96,9 +98,10 @@ class Outlet {
   Outlet() = default;
   explicit Outlet(detail::StageHandle handle) : handle_(std::move(handle)) {}
 
-  const detail::StageHandle& handle() const { return handle_; }
-
  private:
+  template <class Owner>
+  friend const auto& detail::handle_of(const Owner& owner);
+
   detail::StageHandle handle_;
 };
 

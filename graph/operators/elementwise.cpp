@@ -172,17 +172,17 @@ std::vector<Signature> cast_splits(const Call& call) {
   return signatures;
 }
 
-std::pair<Value, Value> values_of(const Operand& left, const Operand& right) {
+std::pair<Value, Value> values_of(const ValueOrNumber& left, const ValueOrNumber& right) {
   return {left.number ? scalar_like(right.value, *left.number) : left.value,
           right.number ? scalar_like(left.value, *right.number) : right.value};
 }
 
-Pin pin_at(const Operand& left, const Operand& right) {
+Pin pin_at(const ValueOrNumber& left, const ValueOrNumber& right) {
   if (left.number && right.number) fail_at(left.where, "both sides are numbers; make one a job.constant");
   return {left.number ? right.value : left.value, left.where};
 }
 
-Value arithmetic(const Operator& op, const Operand& left, const Operand& right) {
+Value arithmetic(const Operator& op, const ValueOrNumber& left, const ValueOrNumber& right) {
   const Pin pin = pin_at(left, right);
   const auto [a, b] = values_of(left, right);
   return apply(op, {a, b});
@@ -256,15 +256,23 @@ using detail::apply;
 using detail::arithmetic;
 using detail::formula;
 
-Value operator+(const Operand& left, const Operand& right) { return arithmetic(formula("add"), left, right); }
+Value operator+(const ValueOrNumber& left, const ValueOrNumber& right) {
+  return arithmetic(formula("add"), left, right);
+}
 
-Value operator-(const Operand& left, const Operand& right) { return arithmetic(formula("sub"), left, right); }
+Value operator-(const ValueOrNumber& left, const ValueOrNumber& right) {
+  return arithmetic(formula("sub"), left, right);
+}
 
-Value operator*(const Operand& left, const Operand& right) { return arithmetic(formula("mul"), left, right); }
+Value operator*(const ValueOrNumber& left, const ValueOrNumber& right) {
+  return arithmetic(formula("mul"), left, right);
+}
 
-Value operator/(const Operand& left, const Operand& right) { return arithmetic(formula("div"), left, right); }
+Value operator/(const ValueOrNumber& left, const ValueOrNumber& right) {
+  return arithmetic(formula("div"), left, right);
+}
 
-Value operator-(const Operand& x) { return apply(formula("neg"), {x.value}, {}, x.where); }
+Value operator-(const ValueOrNumber& x) { return apply(formula("neg"), {x.value}, {}, x.where); }
 
 Value elementwise(std::string_view name, const std::vector<Value>& inputs, Where where) {
   const Operator* op = detail::formula_named(name);
@@ -306,19 +314,19 @@ Value polyval(const std::vector<double>& coefficients, const Value& x, Where whe
   return detail::broadcast_like(sum, x, detail::all_axes(x.shape().rank()));
 }
 
-Value maximum(const Operand& left, const Operand& right) {
+Value maximum(const ValueOrNumber& left, const ValueOrNumber& right) {
   return arithmetic(formula("maximum"), left, right);
 }
 
-Value minimum(const Operand& left, const Operand& right) {
+Value minimum(const ValueOrNumber& left, const ValueOrNumber& right) {
   return arithmetic(formula("minimum"), left, right);
 }
 
-Value greater(const Operand& left, const Operand& right) {
+Value greater(const ValueOrNumber& left, const ValueOrNumber& right) {
   return cast(arithmetic(formula("greater"), left, right), DType::boolean, left.where);
 }
 
-Value where(const Value& condition, const Operand& yes, const Operand& no) {
+Value where(const Value& condition, const ValueOrNumber& yes, const ValueOrNumber& no) {
   const detail::Pin pin = detail::pin_at(yes, no);
   const auto [a, b] = detail::values_of(yes, no);
   return apply(formula("where"), {cast(condition, DType::boolean), a, b});

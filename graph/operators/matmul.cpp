@@ -174,7 +174,7 @@ Value dense(const std::string& name, const Value& x, std::int64_t units, Where w
   return dense(name, x, units, {}, where);
 }
 
-Value dense(const std::string& name, const Value& x, std::int64_t units, const LayerOptions& options,
+Value dense(const std::string& name, const Value& x, std::int64_t units, const DenseOptions& options,
             Where where) {
   const detail::Pin pin(x, where);
   const Shape shape = x.shape();

@@ -197,7 +197,8 @@ class Update {
 
   Value steps_after() {
     if (!steps_after_) {
-      steps_after_ = steps_before() + (verdict_.is_taken ? Operand(verdict_.is_taken) : Operand(1.0));
+      steps_after_ =
+          steps_before() + (verdict_.is_taken ? ValueOrNumber(verdict_.is_taken) : ValueOrNumber(1.0));
       assign(steps_before(), steps_after_);
     }
     return steps_after_;

@@ -197,7 +197,7 @@ Value dropout(const std::string& name, const Value& x, double probability, Where
 
 Value random_source(Job& job, const std::string& name, const Shape& shape, const Initializer& initializer,
                     const RandomOptions& options, Where where) {
-  const detail::Pin pin(job.graph(), where);
+  const detail::Pin pin(detail::graph_of(job), where);
   const Type type = detail::type_of(job.constant(shape, 0, options.dtype));
   const detail::Drawing drawing(pin.graph(), name, type, initializer);
   if (!options.sbp.empty())

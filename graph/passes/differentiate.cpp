@@ -37,7 +37,7 @@ class Backpropagation {
   // The gradients of all the values between the targets and `y`, given that each element of `y` has `seed`.
   Gradients from(const Value& y, const Value& seed) {
     const Site outer = graph_.site;
-    parts_[y.handle().ref] = {broadcast_like(seed, y, all_axes(y.shape().rank()))};
+    parts_[handle_of(y).ref] = {broadcast_like(seed, y, all_axes(y.shape().rank()))};
     while (!parts_.empty()) step_back(parts_.rbegin()->first.node);
     graph_.site = outer;
     return std::move(totals_);
@@ -132,18 +132,18 @@ class Watchers {
 
   void add_targets(const Rewriter& to, std::set<Ref>& targets) const {
     for (const Node* node : nodes_) {
-      if (const Value& x = to[node->inputs[0]]) targets.insert(x.handle().ref);
+      if (const Value& x = to[node->inputs[0]]) targets.insert(handle_of(x).ref);
     }
   }
 
   void serve(Rewriter& to, const Gradients& gradients, const Value& loss_scale) {
     for (const Node* node : nodes_) {
       const Value& x = to[node->inputs[0]];
-      if (!x || !gradients.contains(x.handle().ref)) continue;
+      if (!x || !gradients.contains(handle_of(x).ref)) continue;
       Operator kernel = *node->op;
       kernel.form = Form::kernel;
       to.graph().site = {.where = node->site.where, .stage = node->site.stage, .role = Role::backward};
-      Value gradient = gradients.at(x.handle().ref);
+      Value gradient = gradients.at(handle_of(x).ref);
       if (flag(node->attributes, "widens")) gradient = cast(gradient, DType::f32);
       if (loss_scale) {
         const DType wide = wide_type(gradient.dtype());
@@ -216,7 +216,7 @@ class GradRequests {
       const Value seed = scalar_like(y, 1);
       known->second = Backpropagation(to.graph(), targets).from(y, seed);
     }
-    const auto found = known->second.find(x.handle().ref);
+    const auto found = known->second.find(handle_of(x).ref);
     if (found != known->second.end()) return found->second;
     return broadcast_like(scalar_like(x, 0), x, all_axes(x.shape().rank()));
   }

@@ -48,7 +48,7 @@ ChunkOwners needed_owners(const ScheduleRules& rules, int devices, int chunks, c
 Placer::Placer(const Graph& graph, const CompileOptions& options, const Lowering& lower, const Where& where)
     : graph_(graph), options_(options), where_(where) {
   find_runs();
-  const ScheduleRules& rules = options.schedule.rules();
+  const ScheduleRules& rules = rules_of(options.schedule);
   const bool is_users = rules.micro_batches > 0;
   if (!options.stages.empty()) {
     spread_over(options.stages);
@@ -96,7 +96,7 @@ void Placer::spread_over(const std::vector<Placement>& stages) {
     fail_at(where_, "the job's layouts are for {}, and the mesh of the stage {} has another number of axes",
             to_string(devices_[0]), to_string(stage));
   }
-  const ScheduleRules& rules = options_.schedule.rules();
+  const ScheduleRules& rules = rules_of(options_.schedule);
   const bool needs_no_cut = stages.size() == 1 && rules.micro_batches == 0;
   devices_ = stages;
   if (!needs_no_cut) owners_ = needed_owners(rules, static_cast<int>(stages.size()), rules.chunks, where_);
@@ -152,7 +152,7 @@ bool Placer::cut_run(const Run& run, double most_bytes, std::vector<int>& chunk_
   // A chunk holds a micro-batch until it has come back from all the later ones.
   const auto bytes_of = [&](std::size_t part, std::size_t begin, std::size_t end) {
     int held = options_.micro_batches;
-    if (!options_.schedule.rules().finishes_forward_first)
+    if (!rules_of(options_.schedule).finishes_forward_first)
       held = std::min(held, static_cast<int>(owners_.size() - part) - run.first_chunk);
     return resident[end] - resident[begin] + held * (kept[end] - kept[begin]);
   };

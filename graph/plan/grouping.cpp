@@ -91,7 +91,7 @@ class Classifier {
  private:
   // A lone device has no bubble to fill, unless the user's own order says so.
   bool splits_backward() const {
-    const ScheduleRules& rules = options_.schedule.rules();
+    const ScheduleRules& rules = rules_of(options_.schedule);
     return rules.splits_backward && (graph_.header.owners.size() > 1 || rules.micro_batches > 0);
   }
 

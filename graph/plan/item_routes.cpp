@@ -51,10 +51,10 @@ std::vector<ItemRoute> item_routes(const proto::Plan& plan, const Sites& sites) 
 
 void expect_items_to_cross(const Plan& plan, const Sites& sites) {
   // A saved plan has no types, and is refused for its lack of functions.
-  if (plan.callables().stages.empty()) return;
-  for (const ItemRoute& route : item_routes(plan.message(), sites)) {
-    const ItemType& type = *plan.callables().stages[route.stage]->code.gives;
-    if (!type.can_cross()) refuse_route(plan.message(), route, sites, type.name());
+  if (callables_of(plan).stages.empty()) return;
+  for (const ItemRoute& route : item_routes(proto_of(plan), sites)) {
+    const ItemType& type = *callables_of(plan).stages[route.stage]->code.gives;
+    if (!type.can_cross()) refuse_route(proto_of(plan), route, sites, type.name());
   }
 }
 

@@ -34,8 +34,8 @@ Plan plan_from(std::string_view content, const CustomOperators& operators) {
     fail("{}: {}", parsed.fails_checksum ? "the file is damaged or was edited" : "the plan is not valid",
          error.what());
   }
-  return {std::make_shared<const proto::Plan>(std::move(parsed.message)),
-          std::make_shared<const Callables>(std::move(callables))};
+  return make_plan(std::make_shared<const proto::Plan>(std::move(parsed.message)),
+                   std::make_shared<const Callables>(std::move(callables)));
 }
 
 }  // namespace detail

@@ -49,9 +49,10 @@ class Simulation final : public Network::Listener {
 
 // The plan with other depths, and without any proof of them.
 weir::Plan forced(const weir::Plan& plan, const std::function<std::int64_t(const proto::Stage&)>& depth_of) {
-  auto message = std::make_shared<proto::Plan>(plan.message());
+  auto message = std::make_shared<proto::Plan>(weir::detail::proto_of(plan));
   for (proto::Stage& stage : *message->mutable_stages()) stage.set_depth(depth_of(stage));
-  return {message, std::make_shared<weir::detail::Callables>(plan.callables())};
+  return weir::detail::make_plan(message,
+                                 std::make_shared<weir::detail::Callables>(weir::detail::callables_of(plan)));
 }
 
 std::optional<weir::Plan> compiled(const RandomFlows& graph, weir::Buffers buffers) {
@@ -66,7 +67,7 @@ std::optional<weir::Plan> compiled(const RandomFlows& graph, weir::Buffers buffe
 // Whether the plan can run with some way of spending at most `bytes_left` on the stages from `stage` on.
 bool cheaper_depths_work(const weir::Plan& plan, std::vector<std::int64_t>& depths, int stage,
                          std::int64_t bytes_left) {
-  const proto::Plan& message = plan.message();
+  const proto::Plan& message = weir::detail::proto_of(plan);
   if (stage == message.stages_size()) {
     std::size_t next = 0;
     return Simulation(forced(plan, [&](const proto::Stage&) { return depths[next++]; })).run(0, 3000) !=
@@ -124,10 +125,10 @@ TEST_CASE("property: no depths that take less memory than the smallest can run")
     CAPTURE(seed);
     const RandomFlows graph(seed, {.size = 3, .is_endless = true});
     const weir::Plan plan = weir::compile(graph.job, {.buffers = weir::Buffers::smallest});
-    REQUIRE(plan.message().notes().empty());
+    REQUIRE(weir::detail::proto_of(plan).notes().empty());
     std::vector<std::int64_t> floors;
     auto spare = static_cast<std::int64_t>(plan.memory_bytes());
-    for (const proto::Stage& stage : plan.message().stages()) {
+    for (const proto::Stage& stage : weir::detail::proto_of(plan).stages()) {
       floors.push_back(std::max(stage.initial_tokens(), stage.give().tokens()));
       spare -= floors.back() * stage.slot_bytes();
     }

@@ -166,7 +166,7 @@ TEST_CASE("every wait has a cause") {
   job.output("z", weir::acc(weir::sum(weir::repeat(job.input("late", {}), 3)), 3));
   StepSimulation simulation(weir::compile(job, {.buffers = weir::Buffers::smallest}));
   auto& network = simulation.network;
-  const auto& registers = network.plan().message().registers();
+  const auto& registers = weir::detail::proto_of(network.plan()).registers();
 
   CHECK(network.wait_of(0)->cause == Wait::Cause::input);
   CHECK(registers[network.wait_of(0)->subject].name() == "%step");

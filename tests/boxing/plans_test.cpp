@@ -45,7 +45,7 @@ weir::Job deep_job(const weir::Placement& devices) {
 
 std::vector<std::string> task_names(const weir::Plan& plan, const std::string& part) {
   std::vector<std::string> names;
-  for (const auto& task : plan.message().tasks()) {
+  for (const auto& task : weir::detail::proto_of(plan).tasks()) {
     if (task.name().find(part) != std::string::npos) names.push_back(task.name());
   }
   return names;
@@ -111,15 +111,16 @@ TEST_CASE("a bucket needs only its own part of the backward pass and runs beside
     const weir::Plan plan =
         weir::compile(deep_job(mesh({2})),
                       {.micro_batches = micro_batches, .collectives = {.bucket_bytes = 2 * layer_bytes}});
-    const std::vector<weir::detail::Wiring> wiring = weir::detail::wiring_of(plan.message());
+    const std::vector<weir::detail::Wiring> wiring = weir::detail::wiring_of(weir::detail::proto_of(plan));
     std::vector<std::string> needed;
-    for (const auto& task : plan.message().tasks()) {
+    for (const auto& task : weir::detail::proto_of(plan).tasks()) {
       if (task.name().find("all-reduce") == std::string::npos) continue;
-      CHECK(plan.message().streams(task.stream()).kind() == weir::detail::proto::Stream::COLLECTIVE);
+      CHECK(weir::detail::proto_of(plan).streams(task.stream()).kind() ==
+            weir::detail::proto::Stream::COLLECTIVE);
       int last = 0;
       for (const auto& port : task.inputs())
         last = std::max(last, wiring[port.reg()].producer.value_or(weir::detail::Endpoint{}).task);
-      needed.push_back(plan.message().tasks(last).name());
+      needed.push_back(weir::detail::proto_of(plan).tasks(last).name());
     }
     CHECK(needed.size() == deep_layers / 2);
     CHECK(needed == task_names(plan, "backward"));
@@ -132,13 +133,13 @@ TEST_CASE("with ZeRO a device has its share of the optimizer state and each stag
     const weir::Plan plan = weir::compile(
         deep_job(mesh({4})), {.threads = 1, .zero = zero, .collectives = {.bucket_bytes = layer_bytes}});
     std::size_t state = 0;
-    for (const auto& reg : plan.message().registers()) {
+    for (const auto& reg : weir::detail::proto_of(plan).registers()) {
       if (reg.name().ends_with("/m") || reg.name().ends_with("/v"))
         state += weir::detail::decode(reg.type()).largest_bytes();
     }
     CHECK(state == 2 * deep_layers * layer_bytes / (zero == 0 ? 1 : 4));
-    totals.push_back(plan.memory_bytes(
-        weir::detail::device_of(plan.message().streams(plan.message().variables(0).stream()))));
+    totals.push_back(plan.memory_bytes(weir::detail::device_of(
+        weir::detail::proto_of(plan).streams(weir::detail::proto_of(plan).variables(0).stream()))));
   }
   for (std::size_t zero = 1; zero < 4; ++zero) CHECK(totals[zero] < totals[zero - 1] - layer_bytes);
 }
@@ -237,7 +238,7 @@ TEST_CASE("a plan for a thousand devices has as many tasks as one for a few") {
       x = weir::dense("down" + std::to_string(stage), x, 64, {.sbp = {sbp::broadcast, sbp::split(1)}});
     }
     job.minimize(x, weir::Adam{});
-    return weir::compile(job, {.micro_batches = 4}).message().tasks_size();
+    return weir::detail::proto_of(weir::compile(job, {.micro_batches = 4})).tasks_size();
   };
   CHECK(tasks(64, 8) == tasks(4, 4));
 }

@@ -35,7 +35,7 @@ std::vector<std::string> failures_on(int processes, const Plan& plan, const Prog
                                      simulator::Machine machine = {}) {
   machine.patience = std::chrono::seconds(30);
   simulator::reset(machine);
-  const detail::proto::Plan* message = &plan.message();
+  const detail::proto::Plan* message = &detail::proto_of(plan);
   std::vector<int> owners;
   for (int rank = 0; const detail::GpuRun& run : detail::gpu_runs({plan}, {{&message, 1}, processes, 0}))
     owners.insert(owners.end(), run.count, rank++);
@@ -97,7 +97,7 @@ void check_random_jobs(std::uint64_t count, bool meshes, bool mixes) {
   for (std::uint64_t seed = 0; seed < support::seeds(count); ++seed) {
     CAPTURE(seed);
     const RandomJob cut(seed, {.devices = 5, .meshes = meshes});
-    std::vector<Placement>& stages = cut.job.graph().header.stages;
+    std::vector<Placement>& stages = detail::graph_of(cut.job).header.stages;
     for (std::size_t stage = seed % 2; mixes && stage < stages.size(); stage += 2) {
       std::vector<int> indices;
       for (const Device device : stages[stage].devices()) indices.push_back(device.index);
@@ -264,7 +264,7 @@ TEST_CASE("a process without a GPU does not open the plug-in") {
   run_on(2, plans[0], [&](const ClusterOptions& cluster) {
     const SessionOptions options{.cluster = cluster};
     std::unique_ptr<detail::Links> links = detail::Engine::join(plans, options);
-    const detail::proto::Plan* message = &plans[0].message();
+    const detail::proto::Plan* message = &detail::proto_of(plans[0]);
     detail::Resources resources(plans, detail::make_cpu_backend(), {{&message, 1}, 2, cluster.rank},
                                 links.get());
     detail::Engine engine(plans, resources, options, std::move(links));

@@ -60,8 +60,8 @@ std::vector<weir::Plan> runnable_plans() {
 }
 
 Seeds plan_files(std::string (*file_of)(const weir::detail::proto::Plan&)) {
-  Seeds seeds{file_of(weir::compile(mesh_job()).message())};
-  for (const weir::Plan& plan : runnable_plans()) seeds.push_back(file_of(plan.message()));
+  Seeds seeds{file_of(weir::detail::proto_of(weir::compile(mesh_job())))};
+  for (const weir::Plan& plan : runnable_plans()) seeds.push_back(file_of(weir::detail::proto_of(plan)));
   return seeds;
 }
 

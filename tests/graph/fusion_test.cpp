@@ -46,7 +46,7 @@ class RandomChains : public Fusing {
          {whole, whole, weir::Shape{whole[2]}, weir::Shape{5, whole[1], 1}, weir::Shape{}})
       pool_.push_back(input("x" + std::to_string(pool_.size()), shape, any_type()));
     for (std::int64_t left = 2 + pick(30); left > 0; --left) {
-      const weir::Range range = job.range(apart ? std::to_string(left) : "all");
+      const weir::NamedRange range = job.range(apart ? std::to_string(left) : "all");
       pool_.push_back(next());
       if (pick(5) == 0) job.output("y" + std::to_string(left), pool_.back());
     }
@@ -187,7 +187,7 @@ TEST_CASE_FIXTURE(Fusing, "no sweep crosses a stage or a rate or a role or a ran
   SUBCASE("rate") { job.output("y", weir::pack(weir::exp(weir::repeat(first, 2)), 2)); }
   SUBCASE("role") { job.output("y", weir::grad(weir::gelu(first), first)); }
   SUBCASE("range") {
-    const weir::Range range = job.range("apart");
+    const weir::NamedRange range = job.range("apart");
     job.output("y", weir::exp(first));
   }
   CHECK(occurrences(checked(), "sweep{") == 0);
@@ -261,13 +261,13 @@ TEST_CASE_FIXTURE(Fusing, "a saved sweep runs again and a damaged one is refused
   job.output("y", weir::exp(input("x", {4, 3}) * input("row", {3})));
   const support::TempFolder folder;
   const std::string sound = "t0: f32 = mul(x0, x1); t1: f32 = exp(t0); return t1";
-  const auto load =
-      [&, text = weir::detail::text_plan_file(weir::compile(job).message())](const std::string& program) {
-        std::string edited = text;
-        edited.replace(edited.find("crc32"), 5, "edited");
-        edited.replace(edited.find(sound), sound.size(), program);
-        return weir::Plan::load(folder.write("a.plan", edited));
-      };
+  const auto load = [&, text = weir::detail::text_plan_file(weir::detail::proto_of(weir::compile(job)))](
+                        const std::string& program) {
+    std::string edited = text;
+    edited.replace(edited.find("crc32"), 5, "edited");
+    edited.replace(edited.find(sound), sound.size(), program);
+    return weir::Plan::load(folder.write("a.plan", edited));
+  };
   CHECK(distance(weir::Session(load(sound)).run(feeds), weir::evaluate(job, feeds)) < 1e-6);
 
   std::string long_program;

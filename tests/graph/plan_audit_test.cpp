@@ -171,8 +171,8 @@ TEST_CASE_FIXTURE(Trials, "property: a mutated plan is refused or else prints an
     CAPTURE(seed);
     const support::RandomJob model(seed,
                                    {.dtype = weir::DType::f32, .devices = static_cast<int>(1 + seed % 3)});
-    mutate(weir::compile(model.job, support::random_options(seed)).message(), seed, &model);
-    mutate(weir::compile(support::RandomFlows(seed, {}).job).message(), seed, nullptr);
+    mutate(weir::detail::proto_of(weir::compile(model.job, support::random_options(seed))), seed, &model);
+    mutate(weir::detail::proto_of(weir::compile(support::RandomFlows(seed, {}).job)), seed, nullptr);
   }
   google::protobuf::SetLogHandler(handler);
   CHECK(logged == 0);
@@ -186,7 +186,7 @@ TEST_CASE("a plan from a machine with other workspaces gets this one's") {
   job.output("y", weir::matmul(x, x));
   const weir::Plan here = weir::compile(job);
 
-  proto::Plan elsewhere = here.message();
+  proto::Plan elsewhere = weir::detail::proto_of(here);
   proto::Task& task = *elsewhere.mutable_tasks(0);
   REQUIRE(task.kernels(0).workspace() == task.temporaries_size() - 1);
   task.mutable_kernels(0)->clear_workspace();
@@ -196,5 +196,6 @@ TEST_CASE("a plan from a machine with other workspaces gets this one's") {
   const support::TempFolder folder;
   const weir::Plan loaded =
       weir::Plan::load(folder.write("a.plan", weir::detail::binary_plan_file(elsewhere)));
-  CHECK(loaded.message().SerializeAsString() == here.message().SerializeAsString());
+  CHECK(weir::detail::proto_of(loaded).SerializeAsString() ==
+        weir::detail::proto_of(here).SerializeAsString());
 }

@@ -38,8 +38,8 @@ void spell(const proto::Plan& plan, const proto::Loop& loop, std::string& letter
 
 std::vector<std::string> orders_of(const weir::Plan& plan) {
   std::vector<std::string> orders;
-  for (const proto::Stream& stream : plan.message().streams())
-    spell(plan.message(), stream.order(), orders.emplace_back());
+  for (const proto::Stream& stream : weir::detail::proto_of(plan).streams())
+    spell(weir::detail::proto_of(plan), stream.order(), orders.emplace_back());
   return orders;
 }
 
@@ -133,7 +133,7 @@ TEST_CASE("buffers are reused once their readers are done") {
 TEST_CASE("each stage holds as many activations as there are stages from it on") {
   const weir::Plan plan = weir::compile(pipeline(4), {.micro_batches = 8});
   std::vector<std::int64_t> depths;
-  for (const proto::Register& reg : plan.message().registers()) {
+  for (const proto::Register& reg : weir::detail::proto_of(plan).registers()) {
     if (reg.name().starts_with("matmul") && weir::detail::decode(reg.type()).axes[0].batch &&
         depths.size() < 4)
       depths.push_back(reg.depth());
@@ -160,7 +160,7 @@ TEST_CASE("orders and proofs do not grow with the rates") {
 }
 
 TEST_CASE("the proof refuses a shallow register and names the cycle and the cure") {
-  proto::Plan plan = weir::compile(pipeline(3), {.micro_batches = 8}).message();
+  proto::Plan plan = weir::detail::proto_of(weir::compile(pipeline(3), {.micro_batches = 8}));
   weir::detail::prove(plan);
   activation_of(plan).set_depth(2);
   CHECK_THROWS_WITH_AS(weir::detail::prove(plan),
@@ -170,14 +170,14 @@ TEST_CASE("the proof refuses a shallow register and names the cycle and the cure
 }
 
 TEST_CASE("the proof refuses an order that no depth can save") {
-  proto::Plan plan = weir::compile(pipeline(2), {.micro_batches = 4}).message();
+  proto::Plan plan = weir::detail::proto_of(weir::compile(pipeline(2), {.micro_batches = 4}));
   auto& order = *plan.mutable_streams(0)->mutable_order()->mutable_body();
   std::reverse(order.pointer_begin(), order.pointer_end());
   CHECK_THROWS_WITH_AS(weir::detail::prove(plan), Contains("change the order"), weir::CompileError);
 }
 
 TEST_CASE("the verifier finds a plan that contradicts itself") {
-  proto::Plan plan = weir::compile(pipeline(2), {.micro_batches = 4}).message();
+  proto::Plan plan = weir::detail::proto_of(weir::compile(pipeline(2), {.micro_batches = 4}));
   weir::detail::verify(plan);
   SUBCASE("in its order") { plan.mutable_streams(0)->mutable_order()->mutable_body()->RemoveLast(); }
   SUBCASE("in its rates") { plan.mutable_tasks(plan.tasks_size() - 1)->set_firings(2); }

@@ -215,7 +215,7 @@ TEST_CASE("mixed precision changes no mask") {
 TEST_CASE("dropout of probability 0 is the value itself and of 1 gives zeros") {
   weir::Job job("ends");
   const Value x = job.constant({3}, 2);
-  CHECK(weir::dropout("none", x, 0).handle().ref == x.handle().ref);
+  CHECK(weir::detail::handle_of(weir::dropout("none", x, 0)).ref == weir::detail::handle_of(x).ref);
   CHECK(numbers(weir::evaluate(weir::dropout("all", x, 1))) == Numbers{0, 0, 0});
 }
 

@@ -79,7 +79,7 @@ TEST_CASE("property: the proof agrees with plain play on shallow and deep regist
     CAPTURE(seed);
     std::mt19937_64 random(seed);
     const proto::Plan sized =
-        weir::compile(multi_rate_job(random), {.buffers = weir::Buffers::smallest}).message();
+        weir::detail::proto_of(weir::compile(multi_rate_job(random), {.buffers = weir::Buffers::smallest}));
     REQUIRE(ends_when_played_plainly(sized));
     for (int trial = 0; trial < 6; ++trial) {
       proto::Plan plan = sized;

@@ -222,7 +222,7 @@ const std::vector<OperatorCase>& operator_cases() {
 
 Sketch::Sketch(const OperatorCase& test, DType type) : dtype(type), job(test.name) {
   const Value y = test.build(*this);
-  weir::detail::Graph& graph = job.graph();
+  weir::detail::Graph& graph = weir::detail::graph_of(job);
   std::map<std::string, Value> sources;
   for (std::uint32_t index = 0; index < graph.nodes().size(); ++index) {
     const weir::detail::Node& node = graph.nodes()[index];

@@ -60,7 +60,7 @@ FirstUses first_uses() {
   FirstUses uses;
   for (const OperatorCase& test : operator_cases()) {
     const weir::detail::GraphPtr graph =
-        weir::detail::differentiate(Sketch(test, weir::DType::f64).job.graph());
+        weir::detail::differentiate(weir::detail::graph_of(Sketch(test, weir::DType::f64).job));
     for (const weir::detail::Node& node : graph->nodes()) {
       for (const std::size_t inputs : {node.inputs.size(), BuiltIn::many})
         uses.try_emplace({node.op, inputs}, graph->call(node));

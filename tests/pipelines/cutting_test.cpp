@@ -15,7 +15,7 @@ namespace {
 // The stream of each variable whose name ends so, in the order of the job.
 std::vector<int> homes_of(const weir::Plan& plan, std::string_view ending = "weight") {
   std::vector<int> streams;
-  for (const auto& variable : plan.message().variables()) {
+  for (const auto& variable : weir::detail::proto_of(plan).variables()) {
     if (variable.name().ends_with(ending)) streams.push_back(variable.stream());
   }
   return streams;

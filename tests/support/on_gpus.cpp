@@ -40,7 +40,7 @@ bool on_gpus() { return weir::detail::environment("WEIR_TEST_DEVICE") == "cuda";
 
 weir::Plan moving_compile(const weir::Job& job, const weir::CompileOptions& options, weir::Where where) {
   if (!on_gpus()) return real_compile(job, options, where);
-  std::vector<weir::Placement>& stages = job.graph().header.stages;
+  std::vector<weir::Placement>& stages = weir::detail::graph_of(job).header.stages;
   const std::shared_ptr<void> restore(nullptr, [&stages, written = stages](void*) { stages = written; });
   const auto is_gpu = [](const weir::Placement& stage) { return !stage.devices()[0].is_cpu(); };
   const bool names_gpu = std::ranges::any_of(stages, is_gpu);

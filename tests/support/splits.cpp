@@ -73,7 +73,7 @@ void check_signature(const weir::detail::Node& node, const weir::Signature& sign
 }  // namespace
 
 int check_declared_splits(const weir::Job& job, const weir::Tensors& feeds) {
-  const weir::detail::GraphPtr graph = weir::detail::differentiate(job.graph());
+  const weir::detail::GraphPtr graph = weir::detail::differentiate(weir::detail::graph_of(job));
   const auto value_of = [&](weir::detail::Ref ref) {
     const weir::Type& type = graph->type(ref);
     const bool is_only_shape = (*graph)[ref].op->name == "shape";

@@ -136,12 +136,12 @@ TEST_CASE("a diff names what got slower") {
   const TraceSummary before = simulate(chain(50, {{steady(1)}, {steady(2)}, {steady(1)}})).summary();
   const TraceSummary after =
       simulate(chain(50, {{steady(1)}, {steady(2), {.depth = 7}}, {steady(4)}})).summary();
-  const std::string text = weir::diff(before, after);
+  const std::string text = weir::describe_difference(before, after);
   CAPTURE(text);
   for (const char* part : {"from 102 ms to 203 ms: 1.99x slower", R"(from "s1" (stage) to "s2" (stage))",
                            R"(depth of "s1" went from 256 to 7)", "+150 ms    1 ms   4 ms  s2\n"})
     CHECK(support::occurrences(text, part) == 1);
-  CHECK(support::occurrences(weir::diff(before, before), "\n") == 1);
+  CHECK(support::occurrences(weir::describe_difference(before, before), "\n") == 1);
 }
 
 TEST_CASE("measured costs replace the estimates and scale to other shapes") {

@@ -29,7 +29,7 @@ std::string output_of(std::vector<std::string> words) {
 
 weir::Plan counting_plan(int last, const std::string& name = "end") {
   weir::Job job(name);
-  const weir::Range range = job.range(name);
+  const weir::NamedRange range = job.range(name);
   weir::sink(name, support::count_to(job, last), [](int) {});
   return weir::compile(job);
 }
@@ -63,7 +63,7 @@ TEST_CASE("each trace command prints what the library gives") {
   const weir::Trace trace = weir::Trace::load(stored);
   CHECK(output_of({"summary", stored}) == to_string(trace.summary()));
   CHECK(output_of({"summary", "--json", stored}) == to_json(trace.summary()) + "\n");
-  CHECK(output_of({"diff", stored, stored}) == weir::diff(trace.summary(), trace.summary()));
+  CHECK(output_of({"diff", stored, stored}) == weir::describe_difference(trace.summary(), trace.summary()));
   CHECK(output_of({"plans", stored}) == to_string(trace.plans().at(0)));
   CHECK(occurrences(output_of({"costs", stored}), "24  mixed/slow\n") == 1);
 

@@ -344,9 +344,9 @@ TEST_CASE("ranges need names and nest within a limit") {
                        weir::CompileError);
   weir::Flow<int> numbers;
   {
-    const weir::Range outer = job.range("input");
+    const weir::NamedRange outer = job.range("input");
     {
-      const weir::Range unused = job.range("unused");
+      const weir::NamedRange unused = job.range("unused");
     }
     numbers = count_to(job, 7);
   }

@@ -22,8 +22,8 @@ weir::Job mixed() {
   weir::Value x = job.input("x", {8});
   for (int stage = 0; stage < 2; ++stage) {
     job.on(weir::cpu(stage));
-    const weir::Range model = job.range("model");
-    const weir::Range layer = job.range("layer" + std::to_string(stage));
+    const weir::NamedRange model = job.range("model");
+    const weir::NamedRange layer = job.range("layer" + std::to_string(stage));
     x = weir::tanh(x * job.variable("w" + std::to_string(stage), {}, weir::init::constant(1)));
   }
   job.minimize(weir::mean(x), weir::Sgd{.rate = 0.1});

@@ -230,7 +230,8 @@ weir::Trace simulate(const weir::Plan& plan, const World& world) {
     do {
       for (; steps.size() > 0 && begun < std::min<std::int64_t>(world.steps, finished + steps.window());
            ++begun) {
-        const weir::Shape shape = weir::detail::decode(plan.message().feeds().inputs(0).type()).largest();
+        const weir::Shape shape =
+            weir::detail::decode(weir::detail::proto_of(plan).feeds().inputs(0).type()).largest();
         steps.program().admitted(1);
         steps.begin_step({{"x", weir::Tensor(shape, std::vector<float>(shape.elements()))}}, shape[0]);
       }
@@ -275,8 +276,8 @@ weir::Plan pipeline(const std::vector<double>& ticks, int micro_batches, double 
   weir::Value x = job.input("x", {24, 2});
   for (std::size_t stage = 0; stage < ticks.size(); ++stage) {
     job.on(weir::cpu(static_cast<int>(stage)));
-    const weir::Range model = job.range("model");
-    const weir::Range layer = job.range("layer" + std::to_string(stage));
+    const weir::NamedRange model = job.range("model");
+    const weir::NamedRange layer = job.range("layer" + std::to_string(stage));
     x = timed(x * job.variable("w" + std::to_string(stage), {}, weir::init::constant(1)), ticks[stage],
               false);
     if (transfer_ticks > 0 && stage + 1 < ticks.size()) x = timed(x, transfer_ticks, true);
