@@ -1,4 +1,4 @@
-// What the table in operators_test.cpp does not show.
+// What the rows of operator_table.cpp do not show.
 #include <weir/register/visit.hpp>
 
 #include "support/tensors.hpp"
