@@ -144,6 +144,16 @@ ValueMap<std::vector<std::uint32_t>> readers_of(const Graph& graph) {
   return readers;
 }
 
+Ref behind_views(const Graph& graph, Ref ref) {
+  while (graph[ref].op->form == Form::view) ref = graph[ref].inputs[0];
+  return ref;
+}
+
+Ref viewed_value(const Graph& graph, Ref ref) {
+  while (graph[ref].op->form == Form::view || graph[ref].op->form == Form::spread) ref = graph[ref].inputs[0];
+  return ref;
+}
+
 std::string to_string(const Where& where) {
   const std::string_view path = where.file_name();
   return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line());

@@ -138,6 +138,11 @@ void verify(const Graph& graph);
 /// The nodes that read each value, once for each input that does.
 ValueMap<std::vector<std::uint32_t>> readers_of(const Graph& graph);
 
+/// The value that `ref` is a view of, or else `ref`.
+Ref behind_views(const Graph& graph, Ref ref);
+/// The value whose memory `ref` is, or is a part of: it also looks through `repeat` and `unpack`.
+Ref viewed_value(const Graph& graph, Ref ref);
+
 using weir::to_string;
 /// Such as "train.cpp:41".
 std::string to_string(const Where& where);

@@ -231,7 +231,7 @@ double rounded_to_half(double number, DType dtype) {
 }
 
 std::optional<double> scalar_constant(const Graph& graph, Ref ref) {
-  while (graph[ref].is(op::repeat())) ref = graph[ref].inputs[0];
+  ref = unrepeated(graph, ref);
   if (!graph[ref].is(op::fill()) || graph.type(ref).rank() > 0) return std::nullopt;
   return attribute<double>(graph[ref].attributes, "value");
 }

@@ -133,6 +133,11 @@ Value unpack_groups(const Value& x, std::int64_t count, std::int64_t group) {
   return count == 1 ? x : apply(op::unpack(), {x}, {{"count", count}, {"group", group}});
 }
 
+Ref unrepeated(const Graph& graph, Ref ref) {
+  while (graph[ref].is(op::repeat())) ref = graph[ref].inputs[0];
+  return ref;
+}
+
 Cut cut_of(const Node& node) {
   const std::int64_t count = count_of(node.attributes);
   return {.outer = node.op->form == Form::spread ? node.rate / count : node.rate, .count = count};

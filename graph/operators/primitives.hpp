@@ -21,4 +21,7 @@ Value unpack_groups(const Value& x, std::int64_t count, std::int64_t group);
 /// The division of time that a spreading node makes, or that a gathering node undoes.
 Cut cut_of(const Node& node);
 
+/// The value that `ref` is a repetition of, or else `ref`.
+Ref unrepeated(const Graph& graph, Ref ref);
+
 }  // namespace weir::detail

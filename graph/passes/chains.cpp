@@ -36,7 +36,7 @@ class ChainFinder {
         tensors_before_(1) {
     for (std::uint32_t index = 0; index < graph.nodes().size(); ++index) {
       tensors_before_.push_back(tensors_before_.back() + (makes_tensor(index) ? 1 : 0));
-      for (const Ref input : node(index).inputs) last_use_[behind_views(input)] = index;
+      for (const Ref input : node(index).inputs) last_use_[behind_views(graph_, input)] = index;
     }
     for (auto index = static_cast<std::uint32_t>(graph.nodes().size()); index-- > 0;) {
       if (is_taken_[index] || !type_in_sweep(index)) continue;
@@ -69,11 +69,6 @@ class ChainFinder {
 
  private:
   const Node& node(std::uint32_t index) const { return graph_.nodes()[index]; }
-
-  Ref behind_views(Ref ref) const {
-    while (graph_[ref].op->form == Form::view) ref = graph_[ref].inputs[0];
-    return ref;
-  }
 
   // A scalar constant becomes a part of the program.
   std::optional<double> number_at(Ref ref) const {
@@ -152,7 +147,7 @@ class ChainFinder {
 
     std::set<Ref> waiting;
     for (const Ref input : node(index).inputs) {
-      const Ref stored = behind_views(input);
+      const Ref stored = behind_views(graph_, input);
       const Form form = graph_[stored].op->form;
       if (form != Form::source && form != Form::spread && graph_.type(stored).rank() > 0 &&
           (is_written || last_use_[stored] < last)) {

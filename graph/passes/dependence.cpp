@@ -31,6 +31,14 @@ std::vector<bool> activations_in(const Graph& graph) {
   return result;
 }
 
+std::optional<Ref> reused_weight(const Graph& graph, const std::vector<Dependence>& dependence,
+                                 const Node& node) {
+  const Ref weight = unrepeated(graph, node.inputs[1]);
+  const Dependence changes = dependence[weight.node];
+  const bool is_reused = changes == Dependence::constant || (changes == Dependence::weights && node.rate > 1);
+  return is_reused && graph[weight].rate == 1 ? std::optional(weight) : std::nullopt;
+}
+
 bool is_written_variable(const Graph& graph, const Node& node) {
   return node.is(op::variable()) && graph.find(op::assign(), node.name);
 }

@@ -93,18 +93,15 @@ GraphPtr pack_reused_filters(const Graph& graph) {
   return prune(*Rewriter::run(graph, [&](Rewriter& to, const Node& node, std::uint32_t) {
     const bool backward = node.is(op::conv2d_input_gradient());
     if ((!backward && !node.is(op::conv2d())) || !is_on_cpu(graph.placement(node))) return to.copy(node);
-    const Ref filter = unrepeated(graph, node.inputs[1]);
-    const Dependence changes = dependence[filter.node];
-    const bool is_reused =
-        changes == Dependence::constant || (changes == Dependence::weights && node.rate > 1);
+    const std::optional<Ref> filter = reused_weight(graph, dependence, node);
     const WindowProblem problem = WindowProblem::of(kernel_spec(graph, node));
-    if (!is_reused || graph[filter].rate != 1 || !problem.is_dense()) return to.copy(node);
+    if (!filter || !problem.is_dense()) return to.copy(node);
 
     Attributes packing{{"backward", backward}, {"winograd", problem.suits_winograd()}};
     for (const char* name : {"strides", "dilations", "padding"}) packing[name] = node.attributes.at(name);
-    Value& known = packed[{filter, describe(packing), node.site.stage}];
-    if (!known) known = apply(op::pack_filter(), {to[filter]}, packing);
-    const Shape shape = graph.type(filter).largest();
+    Value& known = packed[{*filter, describe(packing), node.site.stage}];
+    if (!known) known = apply(op::pack_filter(), {to[*filter]}, packing);
+    const Shape shape = graph.type(*filter).largest();
     Node convolution = node;
     convolution.attributes.insert({{"packed", true},
                                    {"winograd", problem.suits_winograd()},
@@ -116,11 +113,6 @@ GraphPtr pack_reused_filters(const Graph& graph) {
 }
 
 }  // namespace
-
-Ref unrepeated(const Graph& graph, Ref ref) {
-  while (graph[ref].is(op::repeat())) ref = graph[ref].inputs[0];
-  return ref;
-}
 
 GraphPtr fold_into_convolutions(const GraphPtr& graph) {
   return std::ranges::any_of(graph->nodes(), works_on_images) ? fold_scales(*fold_biases(*graph)) : graph;

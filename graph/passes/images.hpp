@@ -21,7 +21,5 @@ GraphPtr fuse_images(const GraphPtr& graph);
 GraphPtr pack_filters(const GraphPtr& graph);
 
 bool works_on_images(const Node& node);
-/// The value that `ref` is a repetition of, or else `ref`.
-Ref unrepeated(const Graph& graph, Ref ref);
 
 }  // namespace weir::detail

@@ -17,12 +17,6 @@ constexpr std::size_t no_entry = std::numeric_limits<std::size_t>::max();
 
 bool computes(const Node& node) { return node.op->form == Form::kernel && !node.inputs.empty(); }
 
-// The value whose memory this one is.
-Ref viewed_value(const Graph& graph, Ref ref) {
-  while (graph[ref].op->form == Form::view || graph[ref].op->form == Form::spread) ref = graph[ref].inputs[0];
-  return ref;
-}
-
 class Outliner {
  public:
   explicit Outliner(const Graph& graph) : graph_(graph), is_in_row_(activations_in(graph)) {

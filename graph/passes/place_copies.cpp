@@ -56,9 +56,7 @@ class CopyPlacer {
   }
 
   bool written_variable_behind(Ref ref) const {
-    while (graph_[ref].op->form == Form::view || graph_[ref].op->form == Form::spread)
-      ref = graph_[ref].inputs[0];
-    return is_written_variable(graph_, graph_[ref]);
+    return is_written_variable(graph_, graph_[viewed_value(graph_, ref)]);
   }
 
   // Whether a kernel does nothing but write variables on its own device, and reads no written variable

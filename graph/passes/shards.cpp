@@ -60,13 +60,8 @@ std::vector<Shards> convert_shards(Shards from, const Type& whole, const Distrib
   return forms;
 }
 
-Ref ShardBook::root_of(Ref ref) const {
-  while (graph_[ref].is(op::repeat())) ref = graph_[ref].inputs[0];
-  return ref;
-}
-
 Standing ShardBook::standing(Ref ref, const Placement& placement, Role reader) {
-  ref = root_of(ref);
+  ref = unrepeated(graph_, ref);
   const Entry& entry = entries_[ref];
   Standing standing{
       .stated = Distribution::broadcast(placement).layouts,
@@ -86,7 +81,7 @@ Standing ShardBook::standing(Ref ref, const Placement& placement, Role reader) {
 }
 
 Shards ShardBook::get(Graph& to, Ref ref, const Distribution& distribution, Transfer::Timing timing) {
-  const Ref root = root_of(ref);
+  const Ref root = unrepeated(graph_, ref);
   if (root == ref && timing == Transfer::Timing::early && entries_[root].is_fleeting)
     timing = Transfer::Timing::late;
   Shards shards = get_root(to, root, distribution, timing);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include <weir/graph/operators/primitives.hpp>
 #include <weir/graph/passes/rewrite.hpp>
 #include <weir/graph/transfer.hpp>
 
@@ -61,14 +62,13 @@ class ShardBook {
   explicit ShardBook(const Graph& graph) : graph_(graph), entries_(graph) {}
 
   /// A repeat has the entry of what it repeats, so that a weight is converted once in a step.
-  Entry& operator[](Ref ref) { return entries_[root_of(ref)]; }
+  Entry& operator[](Ref ref) { return entries_[unrepeated(graph_, ref)]; }
   Standing standing(Ref ref, const Placement& placement, Role reader);
   /// Adds what is needed at the current site of `to`.
   Shards get(Graph& to, Ref ref, const Distribution& distribution,
              Transfer::Timing timing = Transfer::Timing::early);
 
  private:
-  Ref root_of(Ref ref) const;
   Shards get_root(Graph& to, Ref ref, const Distribution& distribution, Transfer::Timing timing);
   Shards source_for(Graph& to, Ref ref, const Distribution& distribution);
 

@@ -24,9 +24,7 @@ ValueMap<Storage> storage_of(const Graph& graph) {
     if (node.op->form != Form::gather) continue;
     Storage target = storage[{index}];
     (node.is(op::acc()) ? target.sums : target.slices).push_back(index);
-    Ref writer = node.inputs[0];
-    while (graph[writer].op->form == Form::view) writer = graph[writer].inputs[0];
-    storage[writer] = target;
+    storage[behind_views(graph, node.inputs[0])] = target;
   }
   return storage;
 }
