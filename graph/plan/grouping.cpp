@@ -5,7 +5,7 @@
 
 #include <weir/graph/operators/primitives.hpp>
 #include <weir/graph/operators/sources.hpp>
-#include <weir/graph/passes/dependence.hpp>
+#include <weir/graph/passes/phase.hpp>
 #include <weir/graph/plan/grouping.hpp>
 #include <weir/graph/plan/segments.hpp>
 #include <weir/graph/schedule_rules.hpp>
@@ -48,11 +48,7 @@ proto::Stream::Kind stream_for(const Transfer& transfer, const CompileOptions& o
 class Classifier {
  public:
   Classifier(const Graph& graph, const CompileOptions& options)
-      : graph_(graph),
-        options_(options),
-        dependence_(dependence_of(graph)),
-        writes_(size()),
-        feeds_pieces_(size()) {
+      : graph_(graph), options_(options), phases_(phases_of(graph)), writes_(size()), feeds_pieces_(size()) {
     for (std::size_t index = size(); index-- > 0;) {
       const Node& node = graph.nodes()[index];
       if (node.is(op::assign())) writes_[node.inputs[1].node] = true;
@@ -63,23 +59,16 @@ class Classifier {
 
   std::vector<Key> keys() const {
     std::vector<Key> keys(size());
-    std::vector<Role> roles(size());
     for (std::size_t index = 0; index < size(); ++index) {
       const Node& node = graph_.nodes()[index];
-      int gathers = 0;
-      roles[index] = node.op->form == Form::source ? Role::forward : node.site.role;
-      for (const Ref input : node.inputs) {
-        gathers = std::max(gathers, keys[input.node].gathers);
-        roles[index] = std::max(roles[index], roles[input.node]);
-      }
-      if (node.op->form == Form::gather) ++gathers;
-      const Kind kind = kind_of(index, gathers, roles[index]);
-      if (kind == proto::Task::UPDATE) gathers = std::numeric_limits<int>::max();
+      const Phase& phase = phases_[index];
+      const Kind kind = kind_of(index);
+      const int gathers = kind == proto::Task::UPDATE ? std::numeric_limits<int>::max() : phase.gathers;
       keys[index] = {.gathers = gathers, .kind = kind, .stage = node.site.stage, .rate = node.rate};
       // A count of draws needs nothing from the step. In the task of the weights' updates it would wait for
       // the backward pass, and hold up the next step's forward pass under ssp.
-      if (kind == proto::Task::UPDATE && roles[index] == Role::forward &&
-          dependence_[index] != Dependence::feeds)
+      if (kind == proto::Task::UPDATE && phase.latest_role == Role::forward &&
+          phase.dependence != Dependence::feeds)
         keys[index].segment = -1;
     }
     delay_backward_work(keys);
@@ -148,22 +137,23 @@ class Classifier {
   }
   std::size_t size() const { return graph_.nodes().size(); }
 
-  Kind kind_of(std::size_t index, int gathers, Role role) const {
+  Kind kind_of(std::size_t index) const {
     const Node& node = graph_.nodes()[index];
+    const Phase& phase = phases_[index];
     if (writes_[index]) return proto::Task::UPDATE;
     if (node.is(op::ssp())) return proto::Task::SNAPSHOT;
     if (node.rate == 1) {
-      const bool is_constant = dependence_[index] == Dependence::constant && node.op->form == Form::kernel;
-      if (is_constant && gathers == 0) return proto::Task::CONSTANTS;
+      const bool is_constant = phase.dependence == Dependence::constant && node.op->form == Form::kernel;
+      if (is_constant && phase.gathers == 0) return proto::Task::CONSTANTS;
       if (feeds_pieces_[index]) return proto::Task::PREPARE;
-      if (gathers > 0 || role == Role::update) return proto::Task::FINISH;
+      if (phase.gathers > 0 || phase.latest_role == Role::update) return proto::Task::FINISH;
     }
-    return role == Role::forward ? proto::Task::FORWARD : proto::Task::BACKWARD;
+    return phase.latest_role == Role::forward ? proto::Task::FORWARD : proto::Task::BACKWARD;
   }
 
   const Graph& graph_;
   const CompileOptions& options_;
-  std::vector<Dependence> dependence_;
+  std::vector<Phase> phases_;
   std::vector<bool> writes_;
   std::vector<bool> feeds_pieces_;
 };
