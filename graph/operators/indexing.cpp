@@ -4,6 +4,7 @@
 #include <weir/graph/build.hpp>
 #include <weir/graph/operators/built_in.hpp>
 #include <weir/graph/operators/checks.hpp>
+#include <weir/graph/operators/slices.hpp>
 #include <weir/graph/operators/sources.hpp>
 #include <weir/graph/ops.hpp>
 #include <weir/graph/primitives.hpp>
@@ -126,10 +127,7 @@ namespace weir {
 
 Value gather(const Value& x, const Value& indices, std::int64_t axis, Where where) {
   const detail::Pin pin(x, where);
-  const auto rank = static_cast<std::int64_t>(x.shape().rank());
-  if (axis < -rank || axis >= rank)
-    detail::fail_at(pin.where(), "gather: {} has no axis {}", to_string(detail::type_of(x)), axis);
-  if (axis < 0) axis += rank;
+  axis = detail::axis_from_first(x, axis, "gather", pin.where());
   const std::int64_t limit = x.shape()[axis];
   return detail::apply(detail::gather_operator(),
                        {x, indices, repeat(detail::iota(pin.graph(), limit), x.rate())},

@@ -67,10 +67,8 @@ void check_update(const Call& call, const Type& /*first_output*/) {
   if (is_widening(call.inputs[1].dtype, weight.dtype)) expected[1].dtype = call.inputs[1].dtype;
   expected.resize(Operands);
   expected.push_back({DType::f64});  // The factor.
-  for (std::size_t input = 0; input < call.inputs.size(); ++input) {
-    if (call.inputs[input] != expected[input])
-      fail("operand {} must be {}", input, to_string(expected[input]));
-  }
+  expected.resize(call.inputs.size());
+  expect_operands(call, expected);
 }
 
 void check_piecewise(const Call& call, const Type& /*rate*/) {

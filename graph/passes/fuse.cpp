@@ -153,8 +153,8 @@ class AddendFolder {
   const Graph& graph_;
   ValueMap<std::vector<std::uint32_t>> readers_;
   std::vector<Phase> phases_;
-  std::map<std::uint32_t, Ref>
-      sums_;  // The additions that are done, each with the operand that now holds it.
+  // The additions that are done, each with the operand that now holds it.
+  std::map<std::uint32_t, Ref> sums_;
 };
 
 }  // namespace

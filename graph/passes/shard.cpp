@@ -304,6 +304,7 @@ GraphPtr shard(const Graph& graph, const ShardOptions& options) {
   const auto is_lone_cpu = [](const Placement& placement) {
     return placement == Placement(Device{.index = placement.devices()[0].index});
   };
+  // Lone CPUs read each other's registers where they are, so a pipeline of them has nothing to convert.
   if (std::ranges::all_of(graph.header.stages, is_lone_cpu) &&
       std::ranges::none_of(graph.nodes(), needs_gpu)) {
     return Rewriter::run(graph, [](Rewriter& to, const Node& node, std::uint32_t) {

@@ -81,8 +81,7 @@ class DeviceAudit {
   }
 
   const proto::Register& register_of(const proto::Operand& operand) const {
-    return plan_.registers(
-        (operand.has_input() ? task_.inputs(operand.input()) : task_.outputs(operand.output())).reg());
+    return plan_.registers(port_of(task_, operand).reg());
   }
 
   // Any CPU device can read what is in the host's memory.

@@ -97,8 +97,7 @@ class OperandAudit {
   }
 
   const proto::Register& register_of(const proto::Operand& operand) const {
-    const proto::Port& port =
-        operand.has_input() ? task_.inputs(operand.input()) : task_.outputs(operand.output());
+    const proto::Port& port = port_of(task_, operand);
     expect(port.reg() != step_register, "the register of the steps has no memory");
     return plan_.registers(port.reg());
   }

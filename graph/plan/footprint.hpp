@@ -26,7 +26,8 @@ std::int64_t memory_bytes(const proto::Plan& plan);
 
 /// What one run of a conversion moves between devices, at the largest shape.
 std::int64_t traffic_bytes(const proto::Plan& plan, const proto::Kernel& kernel);
-/// What they all move in a step.
+/// What they all move in a step. A register that one lone CPU reads from another has no conversion, and so
+/// does not count, even if a session puts the two in different processes.
 std::int64_t traffic_bytes(const proto::Plan& plan);
 
 }  // namespace weir::detail

@@ -75,9 +75,7 @@ class Arena {
     }
     for_each_operand(plan_, task, [&](const proto::Operand& operand, int kernel) {
       if (!operand.has_input() && !operand.has_output()) return;
-      const proto::Port& port =
-          operand.has_input() ? task.inputs(operand.input()) : task.outputs(operand.output());
-      const auto reg = registers_.find(port.reg());
+      const auto reg = registers_.find(port_of(task, operand).reg());
       if (reg != registers_.end())
         extend(leases_[reg->second], loops ? leases_[*scratch_].first : tick_ + kernel);
     });

@@ -45,6 +45,11 @@ Distribution distribution_of(const proto::Plan& plan, const proto::Variable& var
 Conversion conversion_of(const proto::Plan& plan, const proto::Kernel& kernel);
 KernelSpec kernel_spec(const proto::Kernel& kernel, int threads, Device device);
 
+/// The port of an operand that is one of its task's inputs or outputs.
+inline const proto::Port& port_of(const proto::Task& task, const proto::Operand& operand) {
+  return operand.has_input() ? task.inputs(operand.input()) : task.outputs(operand.output());
+}
+
 /// Whether it is a bucket of conversions between devices.
 bool is_exchange(const proto::Plan& plan, const proto::Task& task);
 /// Whether it is such a bucket that all its devices enqueue together, through NCCL.

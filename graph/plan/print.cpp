@@ -33,8 +33,8 @@ std::string describe_operands(const proto::Plan& plan, const proto::Task& task,
   std::vector<std::string> parts;
   for (const proto::Operand& operand : operands) {
     std::string text = to_string(decode(operand.type()));
-    if (operand.has_input()) text = plan.registers(task.inputs(operand.input()).reg()).name();
-    if (operand.has_output()) text = plan.registers(task.outputs(operand.output()).reg()).name();
+    if (operand.has_input() || operand.has_output())
+      text = plan.registers(port_of(task, operand).reg()).name();
     if (operand.has_temporary()) text = fmt::format("t{}", operand.temporary());
     for (const proto::Slice& slice : operand.slices()) text += fmt::format("[1/{}]", slice.cut().count());
     parts.push_back(std::move(text));

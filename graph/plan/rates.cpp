@@ -34,10 +34,8 @@ void expect_rate(const proto::Stage& reader) {
   if (reader.kind() != proto::Stage::FLATTEN) return;
   fail<CompileError>(
       "{}: how many items \"{}\" gives depends on the data, so its flow cannot meet one from before it, or "
-      "be "
-      "part of a loop: no depth would be safe. Use map instead, and give a std::optional or a vector for "
-      "each "
-      "item",
+      "be part of a loop: no depth would be safe. Use map instead, and give a std::optional or a vector "
+      "for each item",
       reader.where(), reader.name());
 }
 

@@ -95,8 +95,8 @@ std::vector<std::int64_t> floors_of(const proto::Plan& plan) {
 }
 
 // Slots that are only there for speed. Many let a cheap stage fire many times for one wake-up. But what an
-// item holds beyond its slot is unknown, and may be large, so such items get few, unless a
-// stage was measured to have bursts.
+// item holds beyond its slot is unknown, and may be large, so such items get few, unless a stage was
+// measured to have bursts.
 std::vector<std::int64_t> spare_slots(const proto::Plan& plan) {
   constexpr std::int64_t spare_bytes = std::int64_t{32} * 1024;
   constexpr std::int64_t slots_for_resources = 16;
