@@ -3,7 +3,7 @@ weir_proto(plan graph/plan/plan.proto)
 target_sources(weir PRIVATE
   build.cpp compile.cpp custom.cpp evaluate.cpp graph.cpp job.cpp plan.cpp type.cpp
   flows/flow_graph.cpp
-  operators/elementwise.cpp operators/losses.cpp operators/matmul.cpp operators/optimizers.cpp
+  operators/elementwise.cpp operators/losses.cpp operators/matmul.cpp operators/minimize.cpp operators/optimizers.cpp
   operators/primitives.cpp operators/reductions.cpp operators/shapes.cpp operators/sources.cpp
   passes/dependence.cpp passes/differentiate.cpp passes/fuse.cpp passes/infer.cpp passes/kernel_spec.cpp
   passes/micro_batch.cpp passes/pack_weights.cpp passes/place_copies.cpp passes/prune.cpp passes/rewrite.cpp
