@@ -210,7 +210,7 @@ class GradRequests {
     if (is_first) {
       std::set<Ref> targets;
       for (const Ref target : wanted_.at(node.inputs[0])) {
-        if (to[target]) targets.insert(to[target].handle().ref);  // A later one cannot affect y.
+        if (to[target]) targets.insert(handle_of(to[target]).ref);  // A later one cannot affect y.
       }
       to.graph().site.stage = node_of(y).site.stage;
       const Value seed = scalar_like(y, 1);
