@@ -64,7 +64,7 @@ Type packed_filter_type(const Shape& filter, bool backward, bool winograd) {
 }
 
 // The type that the filter had before it was packed.
-Type unpacked_type(Corner result, const Type& packed, const Attributes& attributes) {
+Type unpacked_filter_type(Corner result, const Type& packed, const Attributes& attributes) {
   const Shape filter(attribute<Integers>(attributes, "filter"));
   if (result == filter_corner ||
       packed != packed_filter_type(filter, result == x_corner, flag(attributes, "winograd")))
@@ -77,7 +77,7 @@ std::array<Type, 3> corner_types(Corner result, const Call& call) {
   expect_one_dtype({.inputs = {call.inputs[0], call.inputs[1]}});
   std::array<Type, 3> types = by_corner(result, call.inputs);
   Type& filter = types[filter_corner];
-  if (flag(attributes, "packed")) filter = unpacked_type(result, filter, attributes);
+  if (flag(attributes, "packed")) filter = unpacked_filter_type(result, filter, attributes);
   Type y = slid_type(types[x_corner], size_of_images(filter, attributes, "the filter"), attributes);
   expect_groups(types[x_corner], filter, attributes);
   y.axes[channel_axis(attributes)] = filter.axes[0];
