@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <limits>
 #include <string>
 #include <system_error>
 
+#include <weir/formats/file_descriptor.hpp>
 #include <weir/formats/input_file.hpp>
 
 namespace weir::detail {
@@ -16,8 +16,6 @@ constexpr std::size_t buffer_bytes = std::size_t{64} << 10;
 constexpr std::array gzip_magic{std::byte{0x1f}, std::byte{0x8b}};
 constexpr int gzip_window_bits = 16 + MAX_WBITS;  // zlib's way of asking for the gzip wrapper.
 
-std::string system_cause() { return std::generic_category().message(errno); }
-
 }  // namespace
 
 InputFile::InputFile(std::filesystem::path path, bool (*is_plain)(std::span<const std::byte>))
@@ -25,7 +23,7 @@ InputFile::InputFile(std::filesystem::path path, bool (*is_plain)(std::span<cons
   std::error_code left_to_fopen;
   if (std::filesystem::is_directory(path_, left_to_fopen)) refuse("this is a directory, not a file");
   file_.reset(std::fopen(path_.c_str(), "rbe"));
-  if (!file_) refuse("cannot open the file: {}", system_cause());
+  if (!file_) refuse("cannot open the file: {}", errno_text());
 
   refill();
   if (pending_.size() >= gzip_magic.size() && std::ranges::equal(pending_.first<2>(), gzip_magic) &&
@@ -70,7 +68,7 @@ std::uint64_t InputFile::skip(std::uint64_t count) {
   if (unbuffered_ && count > pending_.size()) {
     const std::uint64_t jump = std::min(count - pending_.size(), *unbuffered_);
     if (fseeko(file_.get(), static_cast<off_t>(jump), SEEK_CUR) != 0)
-      refuse("cannot read the file: {}", system_cause());
+      refuse("cannot read the file: {}", errno_text());
     *unbuffered_ -= jump;
     return jump + std::exchange(pending_, {}).size();
   }
@@ -88,7 +86,7 @@ std::optional<std::uint64_t> InputFile::bytes_left() const {
 bool InputFile::refill() {
   if (pending_.empty()) {
     pending_ = std::span(buffer_).first(std::fread(buffer_.data(), 1, buffer_.size(), file_.get()));
-    if (std::ferror(file_.get()) != 0) refuse("cannot read the file: {}", system_cause());
+    if (std::ferror(file_.get()) != 0) refuse("cannot read the file: {}", errno_text());
     if (unbuffered_) *unbuffered_ -= std::min<std::uint64_t>(pending_.size(), *unbuffered_);
   }
   return !pending_.empty();

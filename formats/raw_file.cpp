@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 
 #include <weir/formats/raw_file.hpp>
 
@@ -12,8 +11,6 @@ namespace weir::detail {
 namespace {
 
 constexpr std::size_t least_eager_write = std::size_t{256} << 10;
-
-std::string errno_text() { return std::generic_category().message(errno); }
 
 }  // namespace
 
@@ -38,17 +35,10 @@ RawFile RawFile::create(const std::filesystem::path& path, const std::filesystem
   return {descriptor, std::move(shown)};
 }
 
-RawFile::RawFile(RawFile&& other) noexcept
-    : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)), size_(other.size_) {}
-
-RawFile::~RawFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 void RawFile::read(std::uint64_t position, std::span<std::byte> destination) const {
   while (!destination.empty()) {
     const ssize_t count =
-        pread(descriptor_, destination.data(), destination.size(), static_cast<off_t>(position));
+        pread(descriptor_.number(), destination.data(), destination.size(), static_cast<off_t>(position));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) refuse("cannot read the file: {}", errno_text());
     if (count == 0) refuse("the file is cut off after {} bytes", position);
@@ -57,7 +47,7 @@ void RawFile::read(std::uint64_t position, std::span<std::byte> destination) con
   }
 }
 
-void RawFile::expect_long_runs() const { posix_fadvise(descriptor_, 0, 0, POSIX_FADV_SEQUENTIAL); }
+void RawFile::expect_long_runs() const { posix_fadvise(descriptor_.number(), 0, 0, POSIX_FADV_SEQUENTIAL); }
 
 std::string RawFile::read_all(std::uint64_t limit) const {
   if (size_ > limit) refuse("the file has {} bytes, and the limit is {}", size_, limit);
@@ -72,14 +62,14 @@ void RawFile::write(std::uint64_t position, std::span<const std::byte> bytes) co
     fail("{}: cannot write the file: this process may write none over {} bytes", name_, limit.rlim_cur);
   for (std::size_t done = 0; done < bytes.size();) {
     const ssize_t count =
-        pwrite(descriptor_, &bytes[done], bytes.size() - done, static_cast<off_t>(position + done));
+        pwrite(descriptor_.number(), &bytes[done], bytes.size() - done, static_cast<off_t>(position + done));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail("{}: cannot write the file: {}", name_, errno_text());
     done += static_cast<std::size_t>(count);
   }
   // Only a hint: `sync` hears of any failure.
   if (bytes.size() >= least_eager_write) {
-    sync_file_range(descriptor_, static_cast<off_t>(position), static_cast<off_t>(bytes.size()),
+    sync_file_range(descriptor_.number(), static_cast<off_t>(position), static_cast<off_t>(bytes.size()),
                     SYNC_FILE_RANGE_WRITE);
   }
 }
@@ -89,16 +79,15 @@ void RawFile::write(std::uint64_t position, std::string_view text) const {
 }
 
 void RawFile::sync() const {
-  if (fsync(descriptor_) != 0) fail("{}: cannot write the file: {}", name_, errno_text());
+  if (fsync(descriptor_.number()) != 0) fail("{}: cannot write the file: {}", name_, errno_text());
 }
 
 void sync_folder(const std::filesystem::path& folder) {
-  const int descriptor = ::open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const FileDescriptor opened(
+      ::open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // Some file systems cannot sync a folder, and one that may be written but not listed cannot be opened.
-  const bool worked = descriptor >= 0 ? fsync(descriptor) == 0 || errno == EINVAL : errno == EACCES;
-  const std::string cause = errno_text();
-  if (descriptor >= 0) close(descriptor);
-  if (!worked) fail("{}: cannot write the folder: {}", folder.string(), cause);
+  const bool worked = opened.number() >= 0 ? fsync(opened.number()) == 0 || errno == EINVAL : errno == EACCES;
+  if (!worked) fail("{}: cannot write the folder: {}", folder.native(), errno_text());
 }
 
 }  // namespace weir::detail

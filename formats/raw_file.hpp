@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include <weir/formats/file_descriptor.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir::detail {
@@ -21,10 +22,6 @@ class RawFile {
   static RawFile open(const std::filesystem::path& path);
   /// Makes a file that must not exist yet. Messages call it `name`, if there is one.
   static RawFile create(const std::filesystem::path& path, const std::filesystem::path& name = {});
-  RawFile(RawFile&& other) noexcept;
-  RawFile& operator=(RawFile&&) = delete;
-  ~RawFile();
-
   const std::string& name() const { return name_; }
   /// As it was when it was opened.
   std::uint64_t size() const { return size_; }
@@ -50,7 +47,7 @@ class RawFile {
  private:
   RawFile(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 
-  int descriptor_;
+  FileDescriptor descriptor_;
   std::string name_;
   std::uint64_t size_ = 0;
 };

@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <functional>
@@ -84,14 +83,13 @@ std::string SaveNames::tensors(int rank, int processes) const {
 
 SaveDraft::Lock::Lock(const fs::path& folder)
     : descriptor_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  while (flock(descriptor_.number(), LOCK_EX) != 0 && errno == EINTR) {
   }
 }
 
 SaveDraft::Lock::~Lock() {
-  if (descriptor_ < 0) return;
-  flock(descriptor_, LOCK_UN);  // A child that was forked meanwhile would keep it otherwise.
-  close(descriptor_);
+  // Closing is not enough: a child that was forked meanwhile would keep the lock.
+  flock(descriptor_.number(), LOCK_UN);
 }
 
 SaveDraft::SaveDraft(fs::path folder)

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include <weir/formats/file_descriptor.hpp>
 #include <weir/formats/manifest.hpp>
 #include <weir/formats/raw_file.hpp>
 
@@ -43,7 +44,7 @@ class SaveDraft {
     ~Lock();
 
    private:
-    int descriptor_;
+    FileDescriptor descriptor_;
   };
 
   std::filesystem::path folder_;
