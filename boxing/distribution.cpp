@@ -8,16 +8,12 @@
 #include <weir/register/fail.hpp>
 
 namespace weir::detail {
-namespace {
 
-Shape filled_like(Shape shape, std::int64_t value) {
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis) shape[axis] = value;
-  return shape;
+Whole Whole::of(const Shape& shape) {
+  Whole whole{shape, shape};
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) whole.groups[axis] = 1;
+  return whole;
 }
-
-}  // namespace
-
-Whole Whole::of(const Shape& shape) { return {shape, filled_like(shape, 1)}; }
 
 void check_placement(const Placement& placement) {
   if (placement.devices().empty()) fail("a placement needs at least one device");
@@ -82,7 +78,7 @@ Distribution Distribution::normal(const Placement& placement, std::vector<Layout
 
 Box Distribution::box(const Whole& whole, std::size_t rank) const {
   const Coordinates coordinates = coordinates_of(placement, rank);
-  Box box{.first = filled_like(whole.shape, 0), .size = whole.shape};
+  Box box = Box::all_of(whole.shape);
   for (std::size_t level = 0; level < layouts.size(); ++level) {
     if (!layouts[level].is_split()) continue;
     const std::size_t axis = layouts[level].axis;

@@ -9,6 +9,7 @@
 #include <weir/formats/manifest.hpp>
 #include <weir/formats/text.hpp>
 #include <weir/register/fail.hpp>
+#include <weir/register/visit.hpp>
 
 namespace weir::detail {
 namespace {
@@ -58,8 +59,8 @@ json::object entry_json(const Manifest::Entry& entry) {
 
 DType parse_dtype(const JsonField& field) {
   const std::string name = field.text();
-  for (int number = 0; number <= static_cast<int>(DType::boolean); ++number) {
-    if (to_string(static_cast<DType>(number)) == name) return static_cast<DType>(number);
+  for (const DType dtype : all_dtypes) {
+    if (to_string(dtype) == name) return dtype;
   }
   fail("{} is not a type of weir's", field.place());
 }

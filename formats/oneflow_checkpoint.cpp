@@ -176,7 +176,7 @@ void write_oneflow_checkpoint(const fs::path& folder, const OutgoingTensors& ten
   if (error) fail("{}: cannot make the folder: {}", folder.string(), error.message());
   if (!target.has_filename()) target = target.parent_path();
 
-  const fs::path draft = target.parent_path() / fmt::format(".weir-{}.tmp", random_name());
+  const fs::path draft = temporary_beside(target);
   try {
     make_folders(draft);
     for (const auto& [name, tensor] : tensors)

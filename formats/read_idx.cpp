@@ -124,10 +124,7 @@ Memory read_elements(InputFile& file, const Header& header, std::size_t promised
 
 void expect_end(InputFile& file, const Header& header) {
   // Damaged gzip data may inflate to too many bytes. Reading on to the checksum gives the true cause.
-  std::array<std::byte, 4096> scratch{};
-  std::size_t surplus = 0;
-  while (const std::size_t count = file.read(scratch)) surplus += count;
-  if (surplus > 0) {
+  if (const std::uint64_t surplus = file.skip(UINT64_MAX); surplus > 0) {
     file.refuse("the file is too long: it has {} bytes more than its shape {} needs", surplus,
                 to_string(header.shape));
   }

@@ -22,10 +22,6 @@ fs::path file_to_replace(const fs::path& path) {
   return target;
 }
 
-fs::path temporary_beside(const fs::path& target) {
-  return target.parent_path() / fmt::format(".weir-{}.tmp", random_name());
-}
-
 }  // namespace
 
 Replacement::Replacement(const fs::path& path)
@@ -62,6 +58,10 @@ void replace_file(const fs::path& path, const std::function<void(const RawFile&)
 std::string random_name() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+fs::path temporary_beside(const fs::path& target) {
+  return target.parent_path() / fmt::format(".weir-{}.tmp", random_name());
 }
 
 void make_folders(const std::filesystem::path& folder) {

@@ -32,6 +32,9 @@ inline constexpr std::size_t random_name_length = 16;
 /// That many hexadecimal digits.
 std::string random_name();
 
+/// A new, hidden name in the folder of `target`.
+std::filesystem::path temporary_beside(const std::filesystem::path& target);
+
 /// Makes a folder, and those on the way to it, so that they outlast a crash. Both throw `Error`.
 void make_folders(const std::filesystem::path& folder);
 void rename_or_fail(const std::filesystem::path& from, const std::filesystem::path& to);

@@ -5,29 +5,18 @@
 #include <weir/register/wire.hpp>
 
 namespace weir::detail {
-namespace {
 
-template <class T>
-std::string written(const T& value) {
+std::string to_wire(const Tensors& tensors) {
   ByteWriter out;
-  out.write(value);
+  out.write(tensors);
   return std::move(out).bytes();
 }
 
-template <class T>
-T read_whole(std::string_view bytes) {
+Tensors tensors_from_wire(std::string_view bytes) {
   ByteReader in(bytes);
-  T value = in.read<T>();
+  auto tensors = in.read<Tensors>();
   if (!in.is_at_end()) fail("a message goes on after its tensors");
-  return value;
+  return tensors;
 }
-
-}  // namespace
-
-std::string to_wire(const Tensors& tensors) { return written(tensors); }
-std::string to_wire(const Tensor& tensor) { return written(tensor); }
-
-Tensors tensors_from_wire(std::string_view bytes) { return read_whole<Tensors>(bytes); }
-Tensor tensor_from_wire(std::string_view bytes) { return read_whole<Tensor>(bytes); }
 
 }  // namespace weir::detail

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include <weir/boxing/nccl/recipe.hpp>
-#include <weir/boxing/shard_block.hpp>
+#include <weir/register/box.hpp>
 
 namespace weir::detail {
 namespace {
