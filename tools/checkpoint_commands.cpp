@@ -56,17 +56,17 @@ std::string show_checkpoint(const Arguments& arguments) {
 }
 
 CheckpointFormat format_to_write(const Arguments& arguments) {
-  const auto given = arguments.options.find("--format");
-  if (given == arguments.options.end()) {
+  const auto given = arguments.last("--format");
+  if (!given) {
     std::string extension = std::filesystem::path(arguments.files[1]).extension();
     std::ranges::transform(extension, extension.begin(),
                            [](unsigned char letter) { return std::tolower(letter); });
     return extension == ".safetensors" ? CheckpointFormat::safetensors : CheckpointFormat::weir;
   }
-  const auto* const found = std::ranges::find(checkpoint_formats, given->second);
+  const auto* const found = std::ranges::find(checkpoint_formats, *given);
   if (found == checkpoint_formats.end())
-    throw UsageError(fmt::format("--format must be one of {}, not \"{}\"",
-                                 fmt::join(checkpoint_formats, ", "), given->second));
+    throw UsageError(
+        fmt::format("--format must be one of {}, not \"{}\"", fmt::join(checkpoint_formats, ", "), *given));
   return static_cast<CheckpointFormat>(found - checkpoint_formats.begin());
 }
 

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <concepts>
+#include <iterator>
 #include <map>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -25,6 +28,13 @@ struct Arguments {
   std::vector<std::string> files;
   /// By name, in the order given.
   std::multimap<std::string_view, std::string> options;
+
+  /// The last value that the option was given.
+  std::optional<std::string_view> last(std::string_view option) const {
+    const auto [first, end] = options.equal_range(option);
+    if (first == end) return std::nullopt;
+    return std::prev(end)->second;
+  }
 };
 
 /// Ends the program with status 2.
@@ -47,6 +57,12 @@ Number number_of(std::string_view option, std::string_view text) {
     throw UsageError(fmt::format("{} needs a positive {}number, not \"{}\"", option,
                                  std::integral<Number> ? "whole " : "", text));
   return number;
+}
+
+inline int count_of(std::string_view option, std::string_view text, int most) {
+  const int count = number_of<int>(option, text);
+  if (count > most) throw UsageError(fmt::format("{} must be from 1 to {}, not {}", option, most, count));
+  return count;
 }
 
 /// A word of the command line: either a group of further commands, or one that runs on files.

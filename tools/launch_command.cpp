@@ -6,8 +6,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <iterator>
-#include <optional>
 
 #include "command.hpp"
 #include "launch/attempt.hpp"
@@ -18,19 +16,11 @@ namespace {
 constexpr int most_processes = 1024;
 constexpr double longest_stop_timeout = 1e6;
 
-std::optional<std::string_view> last_value(const Arguments& arguments, std::string_view option) {
-  const auto [first, last] = arguments.options.equal_range(option);
-  if (first == last) return std::nullopt;
-  return std::prev(last)->second;
-}
-
 LocalJob job_of(const Arguments& arguments) {
-  const auto processes = last_value(arguments, "--processes");
+  const auto processes = arguments.last("--processes");
   if (!processes) throw UsageError("-n is needed, with the number of processes");
-  LocalJob job{.command = arguments.files, .processes = number_of<int>("-n", *processes)};
-  if (job.processes > most_processes)
-    throw UsageError(fmt::format("-n must be from 1 to {}, not {}", most_processes, job.processes));
-  if (const auto seconds = last_value(arguments, "--stop-timeout")) {
+  LocalJob job{.command = arguments.files, .processes = count_of("-n", *processes, most_processes)};
+  if (const auto seconds = arguments.last("--stop-timeout")) {
     job.stop_timeout = std::chrono::duration<double>(
         std::min(number_of<double>("--stop-timeout", *seconds), longest_stop_timeout));
   }
@@ -67,7 +57,7 @@ Failure failure_of(const Ending& ending, const LocalJob& job) {
 
 std::string launch(const Arguments& arguments) {
   const LocalJob job = job_of(arguments);
-  const std::string_view allowed = last_value(arguments, "--restarts").value_or("0");
+  const std::string_view allowed = arguments.last("--restarts").value_or("0");
   const int restarts = allowed == "0" ? 0 : number_of<int>("--restarts", allowed);
   open_standard_files();
 

@@ -25,11 +25,8 @@ struct Figures {
 };
 
 int count_option(const Arguments& arguments, std::string_view option, int otherwise, int most) {
-  const auto [first, last] = arguments.options.equal_range(option);
-  if (first == last) return otherwise;
-  const int count = number_of<int>(option, std::prev(last)->second);
-  if (count > most) throw UsageError(fmt::format("{} must be from 1 to {}, not {}", option, most, count));
-  return count;
+  const auto given = arguments.last(option);
+  return given ? count_of(option, *given, most) : otherwise;
 }
 
 Schedule schedule_named(const std::string& name, const std::vector<std::string>& orders, int chunks) {

@@ -63,8 +63,7 @@ std::string compare(const Arguments& arguments) {
 
 std::string output_of(const Arguments& arguments, const std::string& otherwise) {
   if (arguments.options.count("--output") > 1) throw UsageError("only one output can be given");
-  const auto output = arguments.options.find("--output");
-  return output != arguments.options.end() ? output->second : otherwise;
+  return std::string(arguments.last("--output").value_or(otherwise));
 }
 
 std::string report(const Arguments& arguments) {
