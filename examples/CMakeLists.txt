@@ -7,8 +7,8 @@ function(weir_example name)
 endfunction()
 
 add_library(weir_example_support STATIC
-            support/checkpoints.cpp support/command_line.cpp support/files.cpp support/progress.cpp
-            support/report.cpp support/text_input.cpp support/utf8.cpp)
+            support/accuracy.cpp support/checkpoints.cpp support/command_line.cpp support/devices.cpp support/files.cpp
+            support/progress.cpp support/report.cpp support/text_input.cpp support/utf8.cpp)
 target_include_directories(weir_example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weir_example_support PUBLIC weir::weir fmt::fmt ZLIB::ZLIB PRIVATE Boost::program_options)
 

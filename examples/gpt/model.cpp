@@ -100,20 +100,6 @@ class Transformer {
 
 }  // namespace
 
-weir::Placement Cluster::placement(std::int64_t stage) const {
-  std::vector<int> indices(replicas * tensor_parallel);
-  std::iota(indices.begin(), indices.end(), static_cast<int>(stage * std::ssize(indices)));
-  const weir::Placement devices = on_gpus ? weir::cuda(indices) : weir::cpu(indices);
-  return tensor_parallel > 1 ? devices.mesh({replicas, tensor_parallel}) : devices;
-}
-
-std::vector<weir::Placement> Cluster::placements() const {
-  std::vector<weir::Placement> all;
-  all.reserve(stages);
-  for (std::int64_t stage = 0; stage < stages; ++stage) all.push_back(placement(stage));
-  return all;
-}
-
 weir::Value logits_of(weir::Job& job, const Model& model, const weir::Value& tokens,
                       const weir::Value& positions, const Attend& attend) {
   Transformer transformer(job, model);

@@ -3,29 +3,17 @@
 #include <cstdint>
 #include <functional>
 #include <string>
-#include <vector>
 
 #include <weir/weir.hpp>
 
 #include "gpt/architecture.hpp"
+#include "support/devices.hpp"
 
 namespace gpt {
 
-/// The devices: for each stage a mesh, whose first axis shares out the batch and whose second the weights.
-struct Cluster {
-  std::int64_t stages = 1;
-  std::int64_t replicas = 1;
-  std::int64_t tensor_parallel = 1;
-  bool on_gpus = false;
-
-  weir::Placement placement(std::int64_t stage) const;
-  /// For `CompileOptions::stages`.
-  std::vector<weir::Placement> placements() const;
-};
-
 struct Model {
   Architecture architecture;
-  Cluster cluster;
+  example::Devices cluster;
   /// False starts the weights at zero, which is quicker where they will be set anyway.
   bool draws_weights = true;
   /// Whether the backward pass computes each block's activations again.

@@ -113,7 +113,7 @@ example::Report Sampler::run(weir::Session* trained, weir::Tensors* record) cons
           .batch = 1,
           .loss = std::numeric_limits<double>::quiet_NaN(),
           .planned_bytes = session.memory_bytes(),
-          .session_bytes = std::max(example::private_bytes(), before) - before,
+          .session_bytes = example::private_bytes_since(before),
           .sample = teletype.finish()};
 }
 

@@ -47,8 +47,7 @@ void Settings::add_to(example::CommandLine& line) {
               "devices that share each replica's heads and MLP widths (default: 1)");
   line.number("micro-batches", micro_batches, 1, 4096,
               "pieces of each batch (default: 8, or 1 on one stage)");
-  std::vector<std::string> schedules;
-  for (const auto& name : weir::Schedule::names()) schedules.emplace_back(name);
+  const std::vector<std::string> schedules = weir::Schedule::names();
   line.text("schedule", "NAME", schedule,
             fmt::format("{} (default: zb-v, or 1f1b on one stage)", fmt::join(schedules, ", ")).c_str(),
             schedules);
@@ -101,11 +100,6 @@ Architecture Settings::architecture() const {
           .width = width,
           .heads = heads,
           .mlp_width = 4 * width};
-}
-
-weir::Precision Settings::arithmetic() const {
-  if (precision == "f32") return weir::Precision::f32;
-  return precision == "bf16" ? weir::Precision::bf16 : weir::Precision::f16;
 }
 
 }  // namespace gpt

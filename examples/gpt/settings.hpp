@@ -8,6 +8,7 @@
 #include "gpt/architecture.hpp"
 #include "support/checkpoints.hpp"
 #include "support/command_line.hpp"
+#include "support/devices.hpp"
 
 namespace gpt {
 
@@ -57,7 +58,7 @@ struct Settings {
   bool trains() const { return !is_pretrained() || !data.empty() || synthetic || steps > 0 || epochs > 0; }
   /// Of a model that is not pretrained.
   Architecture architecture() const;
-  weir::Precision arithmetic() const;
+  weir::Precision arithmetic() const { return example::precision_named(precision); }
 };
 
 }  // namespace gpt

@@ -98,7 +98,7 @@ Trained train(const Settings& settings, const Source& source, weir::Tensors* rec
                          .batch = shape.rows,
                          .loss = progress.last_loss(),
                          .planned_bytes = session.memory_bytes(),
-                         .session_bytes = std::max(example::private_bytes(), before) - before};
+                         .session_bytes = example::private_bytes_since(before)};
   if (record) {
     record_inputs(*record, corpus, steps);
     (*record)["losses"] = weir::Tensor({std::ssize(losses)}, losses);

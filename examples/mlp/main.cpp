@@ -1,16 +1,16 @@
 // Trains a multi-layer perceptron on Fashion-MNIST as a pipeline, and tests it.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <iostream>
 #include <limits>
-#include <numeric>
 
 #include "mlp/batches.hpp"
 #include "mlp/data.hpp"
 #include "mlp/model.hpp"
+#include "support/accuracy.hpp"
 #include "support/checkpoints.hpp"
 #include "support/command_line.hpp"
+#include "support/devices.hpp"
 #include "support/progress.hpp"
 #include "support/report.hpp"
 
@@ -44,21 +44,6 @@ void train_on(weir::Job& job, const Samples& samples, std::int64_t steps, std::u
              [&](const weir::Tensors& results) { progress.step_done(results.at("loss").item<float>()); });
 }
 
-void test_on(weir::Job& job, const Samples& samples, std::int64_t& right) {
-  const weir::Flow<weir::Tensors> batches = batches_of(job, samples, samples.batches(), std::nullopt);
-  const auto without_labels = [](const weir::Tensors& batch) {
-    return weir::Tensors{{"pixels", batch.at("pixels")}};
-  };
-  const auto score = [&](const weir::Tensors& batch, const weir::Tensors& results) {
-    for (std::int64_t row = 0; const std::int64_t label : batch.at("label").data<std::int64_t>()) {
-      const std::span<const float> scores = results.at("logits").rows(row++, 1).data<float>();
-      right += std::ranges::max_element(scores) - scores.begin() == label ? 1 : 0;
-    }
-  };
-  weir::sink("score", weir::zip(batches, job.steps(weir::map("hide labels", batches, without_labels))),
-             score);
-}
-
 DataSet load(const Settings& settings) {
   if (settings.synthetic) return synthetic_data_set(batch_size, settings.seed);
   if (settings.folder == default_folder && !std::filesystem::exists(settings.folder)) {
@@ -76,13 +61,11 @@ weir::CompileOptions options_of(const Settings& settings) {
                                .schedule = settings.schedule,
                                .zero = static_cast<int>(settings.zero)};
   if (settings.micro_batches > 0) options.micro_batches = static_cast<int>(settings.micro_batches);
-  for (std::int64_t stage = 0; stage < stages; ++stage) {
-    std::vector<int> indices(settings.replicas * settings.tensor_parallel);
-    std::iota(indices.begin(), indices.end(), static_cast<int>(stage * std::ssize(indices)));
-    const weir::Placement devices = settings.device == "cuda" ? weir::cuda(indices) : weir::cpu(indices);
-    options.stages.push_back(
-        settings.tensor_parallel > 1 ? devices.mesh({settings.replicas, settings.tensor_parallel}) : devices);
-  }
+  const example::Devices devices{.stages = stages,
+                                 .replicas = settings.replicas,
+                                 .tensor_parallel = settings.tensor_parallel,
+                                 .on_gpus = settings.device == "cuda"};
+  options.stages = devices.placements();
   return options;
 }
 
@@ -105,10 +88,11 @@ void run(const Settings& settings) {
   train_on(training, data.train, steps, model.seed, progress);
   std::vector plans{weir::compile(training, options)};
 
-  std::int64_t right = 0;
+  example::Accuracy accuracy;
   if (!settings.synthetic) {
     weir::Job prediction = prediction_job(model);
-    test_on(prediction, data.test, right);
+    accuracy.measure(prediction, batches_of(prediction, data.test, data.test.batches(), std::nullopt),
+                     "pixels");
     plans.push_back(weir::compile(prediction, options));
   }
   if (settings.show_plan) std::cout << plans.front() << '\n' << std::flush;
@@ -126,10 +110,10 @@ void run(const Settings& settings) {
       .ms_per_step = progress.ms_per_step(), .batch = batch_size, .loss = progress.last_loss()};
   if (!settings.synthetic) {
     session.run_to_end("predict");
-    report.accuracy = static_cast<double>(right) / static_cast<double>(data.test.size());
+    report.accuracy = accuracy.value();
   }
   report.planned_bytes = session.memory_bytes();
-  report.session_bytes = std::max(example::private_bytes(), before) - before;
+  report.session_bytes = example::private_bytes_since(before);
   print(report, settings.json);
 }
 

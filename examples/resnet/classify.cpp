@@ -115,7 +115,7 @@ void classify(const ClassifySettings& settings) {
                     .batch = 1,
                     .loss = std::numeric_limits<double>::quiet_NaN(),
                     .planned_bytes = session.memory_bytes(),
-                    .session_bytes = std::max(example::private_bytes(), before) - before},
+                    .session_bytes = example::private_bytes_since(before)},
                    settings.json);
   }
   if (skipped > 0)

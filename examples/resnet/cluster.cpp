@@ -1,7 +1,6 @@
 #include "resnet/cluster.hpp"
 
-#include <numeric>
-#include <vector>
+#include "support/devices.hpp"
 
 namespace resnet {
 
@@ -14,9 +13,7 @@ void Cluster::add_flags(example::CommandLine& line) {
 }
 
 weir::Placement Cluster::devices_of(std::int64_t stage) const {
-  std::vector<int> devices(replicas);
-  std::iota(devices.begin(), devices.end(), static_cast<int>(stage * replicas));
-  return device == "cuda" ? weir::cuda(devices) : weir::cpu(devices);
+  return example::Devices{.replicas = replicas, .on_gpus = device == "cuda"}.placement(stage);
 }
 
 weir::CompileOptions Cluster::options() const {
@@ -24,8 +21,7 @@ weir::CompileOptions Cluster::options() const {
   weir::CompileOptions options{
       .micro_batches = static_cast<int>(micro_batches > 0 ? micro_batches : default_micro_batches)};
   options.schedule = schedule;
-  if (precision != "f32")
-    options.precision = precision == "f16" ? weir::Precision::f16 : weir::Precision::bf16;
+  options.precision = example::precision_named(precision);
   for (std::int64_t stage = 0; stages > 1 && stage < stages; ++stage)
     options.stages.push_back(devices_of(stage));
   return options;

@@ -1,7 +1,6 @@
 // Trains a ResNet with SGD, on batches that the same network of actors reads and decodes.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <iostream>
 #include <limits>
 
@@ -10,6 +9,7 @@
 #include "resnet/config.hpp"
 #include "resnet/data_set.hpp"
 #include "resnet/weights.hpp"
+#include "support/accuracy.hpp"
 #include "support/checkpoints.hpp"
 #include "support/progress.hpp"
 #include "support/report.hpp"
@@ -82,10 +82,10 @@ class Training {
         .ms_per_step = progress.ms_per_step(), .batch = settings_.batch, .loss = progress.last_loss()};
     if (!settings_.test.empty()) {
       session.run_to_end("test");
-      if (tested_ > 0) report.accuracy = static_cast<double>(right_) / static_cast<double>(tested_);
+      report.accuracy = accuracy_.value();
     }
     report.planned_bytes = session.memory_bytes();
-    report.session_bytes = std::max(example::private_bytes(), before) - before;
+    report.session_bytes = example::private_bytes_since(before);
     print(report, settings_.json);
   }
 
@@ -145,18 +145,7 @@ class Training {
     weir::Job job("test", {.seed = seed()});
     job.output("logits", model_in(job, /*training=*/false));
     const auto batches = test.batches(job, {.name = "read tests"}, config_.preprocessing(), settings_.batch);
-    const auto without_labels = [](const weir::Tensors& batch) {
-      return weir::Tensors{{"image", batch.at("image")}};
-    };
-    weir::sink("score", weir::zip(batches, job.steps(weir::map("hide labels", batches, without_labels))),
-               [this](const weir::Tensors& batch, const weir::Tensors& results) {
-                 for (std::int64_t row = 0;
-                      const std::int64_t label : batch.at("label").data<std::int64_t>()) {
-                   const std::span<const float> scores = results.at("logits").rows(row++, 1).data<float>();
-                   right_ += std::ranges::max_element(scores) - scores.begin() == label ? 1 : 0;
-                   ++tested_;
-                 }
-               });
+    accuracy_.measure(job, batches, "image");
     return job;
   }
 
@@ -166,8 +155,7 @@ class Training {
   std::int64_t steps_per_epoch_ = 0;
   std::int64_t steps_ = 0;
   std::int64_t steps_begun_ = 0;
-  std::int64_t tested_ = 0;
-  std::int64_t right_ = 0;
+  example::Accuracy accuracy_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <fstream>
 #include <string>
@@ -40,6 +41,8 @@ std::string json_text(std::string_view bytes) {
 }  // namespace
 
 std::size_t private_bytes() { return status_bytes("RssAnon"); }
+
+std::size_t private_bytes_since(std::size_t before) { return std::max(private_bytes(), before) - before; }
 
 void print(const Report& report, bool json) {
   const double peak = mib(status_bytes("VmHWM"));

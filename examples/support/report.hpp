@@ -25,5 +25,7 @@ void print(const Report& report, bool json);
 
 /// The process's resident memory now, without the code and other files that it has mapped.
 std::size_t private_bytes();
+/// How much that has grown since it was `before`, or 0.
+std::size_t private_bytes_since(std::size_t before);
 
 }  // namespace example
