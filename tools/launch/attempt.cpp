@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <future>
@@ -43,6 +44,24 @@ class ReservedPort {
   sockaddr_in address_{};
 };
 
+// Each rank takes five descriptors to start, so the usual soft limit of 1,024 would allow only 200 of them.
+class RaisedFileLimit {
+ public:
+  RaisedFileLimit() {
+    checked(getrlimit(RLIMIT_NOFILE, &former_), "cannot read the limit on open files");
+    const rlimit raised{.rlim_cur = former_.rlim_max, .rlim_max = former_.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &raised);
+  }
+  RaisedFileLimit(const RaisedFileLimit&) = delete;
+  RaisedFileLimit& operator=(const RaisedFileLimit&) = delete;
+  ~RaisedFileLimit() { setrlimit(RLIMIT_NOFILE, &former_); }
+
+  const rlimit& former() const { return former_; }
+
+ private:
+  rlimit former_{};
+};
+
 std::string random_secret() {
   std::array<unsigned char, 32> bytes{};
   checked(getentropy(bytes.data(), bytes.size()), "cannot draw a secret");
@@ -60,9 +79,10 @@ std::vector<std::string> environment_with(const Assignments& assignments) {
 }
 
 // Rank 0 keeps the launcher's own files, and so sees whether they are a terminal.
-RankSetting setting_of(int rank, Assignments assignments, std::vector<LabelledPipe>& pipes) {
+RankSetting setting_of(int rank, Assignments assignments, const rlimit& file_limit,
+                       std::vector<LabelledPipe>& pipes) {
   assignments["WEIR_RANK"] = assignments["WEIR_LOCAL_RANK"] = std::to_string(rank);
-  RankSetting setting{.environment = environment_with(assignments), .files = {}};
+  RankSetting setting{.environment = environment_with(assignments), .files = {}, .file_limit = file_limit};
   if (rank == 0) return setting;
   setting.files[STDIN_FILENO] =
       Descriptor(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "cannot open /dev/null"));
@@ -116,6 +136,7 @@ std::future<void> start_relay(std::vector<LabelledPipe> pipes) {
 }  // namespace
 
 Attempt run_once(const LocalJob& job, int restart_count) {
+  const RaisedFileLimit file_limit;  // It outlasts the relay, whose `poll` heeds the limit too.
   Assignments assignments{{"WEIR_PROCESSES", std::to_string(job.processes)},
                           {"WEIR_LOCAL_PROCESSES", std::to_string(job.processes)},
                           {"WEIR_RESTART_COUNT", std::to_string(restart_count)},
@@ -127,7 +148,8 @@ Attempt run_once(const LocalJob& job, int restart_count) {
   std::vector<LabelledPipe> pipes;
   std::vector<RankSetting> ranks;
   ranks.reserve(static_cast<std::size_t>(job.processes));
-  for (int rank = 0; rank < job.processes; ++rank) ranks.push_back(setting_of(rank, assignments, pipes));
+  for (int rank = 0; rank < job.processes; ++rank)
+    ranks.push_back(setting_of(rank, assignments, file_limit.former(), pipes));
   std::vector<int> readers;
   readers.reserve(pipes.size());
   for (const LabelledPipe& pipe : pipes) readers.push_back(pipe.from.number());

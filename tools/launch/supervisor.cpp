@@ -60,6 +60,7 @@ void become_rank(std::vector<std::string> command, RankSetting& setting, pid_t s
     if (file.number() >= 0 && dup2(file.number(), number) < 0) return;
     ++number;
   }
+  setrlimit(RLIMIT_NOFILE, &setting.file_limit);
   sigset_t none{};
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -16,6 +17,8 @@ struct RankSetting {
   std::vector<std::string> environment;
   /// Standard input, output and error. Where there is none, it shares the launcher's.
   std::array<Descriptor, 3> files;
+  /// The limit on open files.
+  rlimit file_limit{};
 };
 
 /// How the ranks ended.

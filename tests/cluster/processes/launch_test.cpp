@@ -219,6 +219,16 @@ TEST_CASE("launch says once that a program is missing") {
   CHECK(job.err() == "weir: cannot start \"/no/such/program\": No such file or directory\n");
 }
 
+TEST_CASE("launch starts more ranks than its soft limit on files allows and gives them that limit") {
+  // The outer launch only starts a shell, whose parent is then the program `weir`.
+  Child job({"weir", "launch", "-n", "1", "--", "sh", "-c",
+             "ulimit -Sn 32; exec /proc/$PPID/exe launch -n 20 -- sh -c 'ulimit -Sn'"});
+  CHECK(job.wait() == 0);
+  const Words lines = sorted_lines(job.out());
+  CHECK(lines.size() == 20);
+  CHECK(std::ranges::all_of(lines, [](const std::string& line) { return line.ends_with("32"); }));
+}
+
 TEST_CASE("launch refuses wrong usage and leaves the program's options alone") {
   for (const Words& words : {Words{"true"}, Words{"-n", "2"}, Words{"-n", "0", "true"},
                              Words{"-n", "1025", "true"}, Words{"-n", "1", "--restarts", "-1", "true"}}) {
