@@ -128,7 +128,7 @@ Agenda::Turn Agenda::announce(const Call& call, bool is_forwarded) {
   Turn turn(this, [](Agenda* agenda) { agenda->turns_.unlock(); });
   if (!is_forwarded) count_call(call);
   throw_if_stopped();
-  tell_others(word);
+  links_.post_to_others(channel_, std::move(word));
   return turn;
 }
 
@@ -200,7 +200,7 @@ void Agenda::lead(const std::function<void()>& calls) {
 void Agenda::leave() {
   if (cause_.exists()) return;  // The others must hear the cause, and not that this process has left.
   std::unique_lock lock(mutex_);
-  tell_others(word_of({.number = calls_, .topic = AgendaHeader::Topic::departure}));
+  links_.post_to_others(channel_, word_of({.number = calls_, .topic = AgendaHeader::Topic::departure}));
   changed_.wait(lock, [this] { return cause_.exists() || departures_ + 1 == links_.size(); });
 }
 
@@ -211,12 +211,6 @@ void Agenda::on_stopping() {
 
 void Agenda::dismiss_deputy() {
   if (deputy_.joinable()) deputy_.join();
-}
-
-void Agenda::tell_others(const std::string& word) {
-  for (int process = 0; process < links_.size(); ++process) {
-    if (process != links_.rank()) links_.post(process, channel_, word);
-  }
 }
 
 void Agenda::on_word(int from, std::string word) {

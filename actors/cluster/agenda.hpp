@@ -73,7 +73,6 @@ class Agenda final : Links::Receiver {
   };
 
   void on_word(int from, std::string word) override;
-  void tell_others(const std::string& word);
   std::uint64_t digest_of(const Call& call) const;
   Turn announce(const Call& call, bool is_forwarded);
   Turn follow(const Call& call);

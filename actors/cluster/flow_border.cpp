@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <weir/actors/cluster/flow_border.hpp>
 #include <weir/graph/plan/message.hpp>
@@ -40,9 +41,7 @@ Network::Outcome FlowBorder::advance(std::size_t task) {
 void FlowBorder::announce_finished(int stage) {
   ByteWriter word;
   word.write(stage);
-  for (int process = 0; process < links_.size(); ++process) {
-    if (process != links_.rank()) links_.post(process, channel_, word.bytes());
-  }
+  links_.post_to_others(channel_, std::move(word).bytes());
   tell_ends(stage, links_.rank());
 }
 

@@ -85,6 +85,12 @@ class Links::State final : transport::Words::Listener, transport::Regions::Liste
       words_.post(to, channel, std::move(word));
   }
 
+  void post_to_others(Channel channel, std::string word) {
+    const auto shared = std::make_shared<const std::string>(std::move(word));
+    for (int other = 0; other < size; ++other)
+      if (other != rank) post(other, channel, shared);
+  }
+
   void send(int to, Channel channel, std::span<const std::byte> region) {
     if (!is_peer(to)) fail_here(fmt::format("there is no link to rank {}", to));
     if (!is_over_ && regions_.send(to, channel, region)) return;
@@ -94,9 +100,7 @@ class Links::State final : transport::Words::Listener, transport::Regions::Liste
   }
 
   std::vector<std::string> gather(std::string word, Channel channel) {
-    const auto shared = std::make_shared<const std::string>(word);
-    for (int other = 0; other < size; ++other)
-      if (other != rank) post(other, channel, shared);
+    post_to_others(channel, word);
 
     std::unique_lock lock(mutex_);
     transport::Gathering& gathering = gatherings_[channel - first_meeting_channel];
@@ -302,6 +306,10 @@ void Links::open(std::function<void(const std::string&)> on_failure) { state_->o
 
 void Links::post(int to, Channel channel, std::string word) {
   state_->post(to, channel, std::make_shared<const std::string>(std::move(word)));
+}
+
+void Links::post_to_others(Channel channel, std::string word) {
+  state_->post_to_others(channel, std::move(word));
 }
 
 void Links::send(int to, Channel channel, std::span<const std::byte> region) {

@@ -60,6 +60,8 @@ class Links {
   /// To another process. Never blocks or throws; a word of over 64 GiB fails the job. After a failure it
   /// does nothing.
   void post(int to, Channel channel, std::string word);
+  /// The same, to all the other processes, which share one copy of the word.
+  void post_to_others(Channel channel, std::string word);
   /// Returns once the memory is no longer needed. Throws `RunError`, with the failure's text, if there is one
   /// before then.
   void send(int to, Channel channel, std::span<const std::byte> region);

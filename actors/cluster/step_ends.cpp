@@ -12,10 +12,7 @@ StepEnds::StepEnds(Links& links, OnFinished on_finished)
       finished_(links.size()) {}
 
 void StepEnds::finish_here(Tensors results, const Tensors& on_host) {
-  const std::string word = to_wire(on_host);
-  for (int process = 0; process < links_.size(); ++process) {
-    if (process != links_.rank()) links_.post(process, channel_, word);
-  }
+  links_.post_to_others(channel_, to_wire(on_host));
   finish(links_.rank(), std::move(results));
 }
 
