@@ -1,9 +1,8 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 
+#include <weir/actors/pause.hpp>
 #include <weir/actors/watchdog.hpp>
 
 namespace weir::detail {
@@ -21,10 +20,7 @@ void Watchdog::watch(const std::stop_token& stop) {
 
   std::vector<Meter::Reading> before = monitor_.readings();
   std::vector<std::int64_t> looks_unchanged(before.size());
-  std::mutex mutex;
-  std::condition_variable_any never;
-  for (std::unique_lock lock(mutex);
-       !never.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); });) {
+  while (pause_for(interval, stop)) {
     std::vector<Meter::Reading> now = monitor_.readings();
     std::vector<std::size_t> stuck;
     for (std::size_t actor = 0; actor < now.size(); ++actor) {

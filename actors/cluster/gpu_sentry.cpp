@@ -1,12 +1,11 @@
 #include <pthread.h>
 
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <utility>
 
 #include <weir/actors/cluster/gpu_sentry.hpp>
 #include <weir/actors/failure.hpp>
+#include <weir/actors/pause.hpp>
 
 namespace weir::detail {
 
@@ -14,12 +13,8 @@ void GpuSentry::start(std::function<void(const std::exception_ptr&)> on_failure)
   thread_ = std::jthread([this, on_failure = std::move(on_failure)](const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "weir gpu sentry");
     constexpr std::chrono::milliseconds interval(100);
-    std::mutex mutex;
-    std::condition_variable_any never;
-    std::unique_lock lock(mutex);
     try {
-      while (!never.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); }))
-        communicator_.check_health();
+      while (pause_for(interval, stop)) communicator_.check_health();
     } catch (...) {
       on_failure(std::current_exception());
     }
