@@ -1,41 +1,27 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <limits>
 
 #include <weir/actors/cluster/agreement.hpp>
 #include <weir/actors/cluster/flow_border.hpp>
 #include <weir/actors/engine.hpp>
 #include <weir/actors/failure.hpp>
+#include <weir/actors/job_names.hpp>
+#include <weir/actors/logger.hpp>
 #include <weir/actors/step_network.hpp>
+#include <weir/actors/switchboard.hpp>
 #include <weir/formats/replace_file.hpp>
 #include <weir/graph/flows/flow_graph.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/graph/plan/print.hpp>
 #include <weir/kernels/cpu/backend.hpp>
-#include <weir/register/environment.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir::detail {
 namespace {
 
 constexpr std::int64_t most_position_numbers = 4096;
-
-// `prints` says whether the lines go to standard error when there is no log.
-std::function<void(std::string_view)> logger(const SessionOptions& options, bool prints) {
-  if (options.log) {
-    return [log = options.log](std::string_view line) {
-      try {
-        log(line);
-      } catch (...) {  // NOLINT(bugprone-empty-catch): a broken log must not keep futures from being settled.
-      }
-    };
-  }
-  return [prints](std::string_view line) {
-    if (prints) std::fputs(fmt::format("weir: {}\n", line).c_str(), stderr);
-  };
-}
 
 bool is_position(const Tensors::value_type& feed) { return feed.first.starts_with(position_prefix); }
 
@@ -52,47 +38,7 @@ std::map<std::string, Position> take_positions(Tensors& feeds) {
   return positions;
 }
 
-// Turns the numbers of a network's tasks into whatever drives them.
-class Switchboard final : public Network::Listener {
- public:
-  explicit Switchboard(std::optional<Runtime>& runtime) : runtime_(runtime) {}
-
-  void connect(std::size_t actor) { lines_.push_back({.actor = actor}); }
-  void connect(Doorway& doorway) { lines_.push_back({.doorway = &doorway}); }
-  void skip() { lines_.emplace_back(); }
-
-  void wake(std::size_t task) override {
-    if (const Line& line = lines_[task]; line.doorway) {
-      line.doorway->wake();
-    } else if (line.actor) {
-      runtime_->wake(*line.actor);
-    }
-  }
-
- private:
-  struct Line {
-    std::optional<std::size_t> actor;
-    Doorway* doorway = nullptr;
-  };
-
-  std::optional<Runtime>& runtime_;
-  std::vector<Line> lines_;
-};
-
 }  // namespace
-
-std::string job_names(const std::vector<Plan>& plans) {
-  std::vector<std::string_view> names;
-  names.reserve(plans.size());
-  for (const Plan& plan : plans) names.emplace_back(plan.name());
-  return fmt::format("\"{}\"", fmt::join(names, "\", \""));
-}
-
-std::size_t find_job(const std::vector<Plan>& plans, std::string_view name) {
-  const auto found = std::ranges::find(plans, name, &Plan::name);
-  if (found == plans.end()) fail("there is no job \"{}\"; the session has {}", name, job_names(plans));
-  return found - plans.begin();
-}
 
 class Engine::Job {
  public:
@@ -123,7 +69,7 @@ class Engine::Job {
 std::unique_ptr<Links> Engine::join(const std::vector<Plan>& plans, const SessionOptions& options) {
   const ClusterOptions& cluster = options.cluster;
   if (cluster.processes <= 1) return nullptr;
-  const auto log = logger(options, is_switched_on("WEIR_LOG"));
+  const auto log = logger(options);
   log(fmt::format("joining as rank {} of {}, at {} port {}", cluster.rank, cluster.processes, cluster.address,
                   cluster.port));
   auto links = std::make_unique<Links>(cluster);
@@ -138,7 +84,7 @@ std::unique_ptr<Links> Engine::join(const std::vector<Plan>& plans, const Sessio
 
 Engine::Engine(const std::vector<Plan>& plans, Resources& resources, const SessionOptions& options,
                std::unique_ptr<Links> links)
-    : log_(logger(options, is_switched_on("WEIR_LOG"))),
+    : log_(logger(options)),
       plans_(plans),
       resources_(resources),
       links_(links ? std::move(links) : join(plans, options)) {
@@ -188,7 +134,7 @@ void Engine::watch(const SessionOptions& options) {
                                               .session = links_ ? links_->gather(random_name()).front() : "",
                                               .clock_offset = links_ ? links_->clock_offset().count() : 0});
   // Whoever asks for a watchdog, or sets WEIR_TRACE, has no other way to hear from them.
-  const trace::Recorder::Log warn = logger(options, /*prints=*/true);
+  const trace::Recorder::Log warn = warner(options);
 
   WatchdogOptions watchdog = options.watchdog;
   if (watchdog.timeout.count() < 0) fail("the watchdog's time-out must not be negative");

@@ -19,11 +19,6 @@
 
 namespace weir::detail {
 
-/// The number of the plan of this name. Throws `Error` if there is none.
-std::size_t find_job(const std::vector<Plan>& plans, std::string_view name);
-/// Such as `"train", "test"`.
-std::string job_names(const std::vector<Plan>& plans);
-
 /// One life of a session, from its start to its first failure. It admits steps to the networks in order,
 /// settles their futures, and knows when a job's flows have ended.
 class Engine final : Runtime::Listener {

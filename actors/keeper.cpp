@@ -63,8 +63,7 @@ void expect_copyable_stages(const std::vector<Plan>& plans) {
       if (stage->code.is_copyable) continue;
       fail(
           "the session has stopped and cannot be revived, because what the stage \"{}\" holds cannot be "
-          "copied; "
-          "build the job again, and load into a new session",
+          "copied; build the job again, and load into a new session",
           stage->name);
     }
   }

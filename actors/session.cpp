@@ -1,3 +1,4 @@
+#include <weir/actors/job_names.hpp>
 #include <weir/actors/keeper.hpp>
 #include <weir/actors/session.hpp>
 #include <weir/register/fail.hpp>

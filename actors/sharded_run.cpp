@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <weir/actors/job_names.hpp>
 #include <weir/actors/keeper.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/register/fail.hpp>

@@ -1,7 +1,5 @@
-target_sources(weir PRIVATE agenda.cpp agreement.cpp mirror.cpp step_ends.cpp)
+target_sources(weir PRIVATE
+  agenda.cpp agreement.cpp flow_border.cpp gang_turns.cpp gpu_sentry.cpp gpus.cpp links.cpp mirror.cpp resolve.cpp
+  route_end.cpp step_ends.cpp)
 weir_public_headers(options.hpp)
-target_sources(weir PRIVATE resolve.cpp)
-target_sources(weir PRIVATE links.cpp)
 add_subdirectory(transport)
-target_sources(weir PRIVATE flow_border.cpp route_end.cpp)
-target_sources(weir PRIVATE gang_turns.cpp gpu_sentry.cpp gpus.cpp)
