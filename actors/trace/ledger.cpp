@@ -38,7 +38,7 @@ bool follows_on(const Header& header, const Node& node, const Run& run, std::uin
   // The stage that submits records its own end, and has not counted the program's steps.
   if (node.kind() == Node::SUBMIT && run.ends) return run.takes_before == takes;
   if (node.kind() != Node::AWAIT) return run.takes_before == takes && run.gives_before == gives;
-  return run.gives_before == gives || header.hosts(static_cast<int>(node.host())).kind() == Host::PROGRAM;
+  return run.gives_before == gives || host_of(header, node).kind() == Host::PROGRAM;
 }
 
 const Ledger::Mark* Ledger::History::reaching(std::uint64_t position) const {

@@ -157,9 +157,7 @@ class Ledger {
   void wait_until(Nanoseconds time, WaitCause cause, std::uint32_t subject = 0);
   void move(std::uint32_t actor, const Mark& mark);
   void update_level(std::uint32_t reg);
-  bool is_called(const Node& node) const {
-    return header_.hosts(static_cast<int>(node.host())).kind() == Host::PROGRAM;
-  }
+  bool is_called(const Node& node) const { return host_of(header_, node).kind() == Host::PROGRAM; }
   const Register& register_at(std::uint32_t reg) const { return header_.registers(static_cast<int>(reg)); }
 
   const Header& header_;

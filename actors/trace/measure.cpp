@@ -5,6 +5,7 @@
 #include <weir/actors/trace/analysis.hpp>
 #include <weir/actors/trace/critical_path.hpp>
 #include <weir/actors/trace/histogram.hpp>
+#include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/ranking.hpp>
 #include <weir/actors/trace/wording.hpp>
 
@@ -106,7 +107,7 @@ class Tally {
   // Both stages of a `job.steps` count steps on one side and items on the other, and must agree on the
   // difference.
   void match_steps(const Node& node, const Run& run) {
-    const Host& host = header_.hosts(static_cast<int>(node.host()));
+    const Host& host = host_of(header_, node);
     if (run.takes == 0 || host.kind() == Host::PROGRAM || host.process() > 0) return;
     std::optional<std::uint64_t>& direct = direct_steps_[node.job()];
     if (node.kind() == Node::SUBMIT) direct = run.gives_before - run.takes_before;
@@ -148,7 +149,7 @@ class Tally {
     const double replicas = node.replicas();
     TraceSummary::Actor actor{.name = node.name(),
                               .where = node.where(),
-                              .stream = header_.hosts(static_cast<int>(node.host())).name(),
+                              .stream = host_of(header_, node).name(),
                               .replicas = static_cast<int>(node.replicas()),
                               .firings = tally.firings.count(),
                               .busy_seconds = tally.busy / replicas,
@@ -176,7 +177,7 @@ class Tally {
     std::map<decltype(place(0)), TraceSummary::Stream> streams;
     for (int number = 0; const TraceSummary::Actor& actor : summary.actors) {
       const Node& node = header_.nodes(number++);
-      const Host& host = header_.hosts(static_cast<int>(node.host()));
+      const Host& host = host_of(header_, node);
       if (host.kind() == Host::PROGRAM || node.kind() == Node::SUBMIT || node.kind() == Node::AWAIT) continue;
       TraceSummary::Stream& stream =
           streams

@@ -101,8 +101,7 @@ void speed_up(const Header& network, std::vector<double>& speeds, const std::str
   const std::string shown = printable(name);
   bool is_known = false;
   for (std::size_t number = 0; const Node& node : network.nodes()) {
-    const bool is_meant =
-        node.name() == shown || network.hosts(static_cast<int>(node.host())).name() == shown;
+    const bool is_meant = node.name() == shown || host_of(network, node).name() == shown;
     speeds[number++] *= is_meant ? factor : 1;
     is_known |= is_meant;
   }

@@ -17,8 +17,12 @@ inline const Process& process_at(const Header& header, std::uint32_t rank) {
   return header.processes().empty() ? Process::default_instance() : header.processes(static_cast<int>(rank));
 }
 
+inline const Host& host_of(const Header& header, const Node& node) {
+  return header.hosts(static_cast<int>(node.host()));
+}
+
 inline std::uint32_t process_of(const Header& header, const Node& node) {
-  return header.hosts(static_cast<int>(node.host())).process();
+  return host_of(header, node).process();
 }
 
 inline bool is_on_link(const Node& node) { return node.kind() == Node::SEND || node.kind() == Node::RECEIVE; }

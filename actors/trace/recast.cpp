@@ -72,7 +72,7 @@ class Understudies {
 
 // The program's ends in other ranks follow rank 0's.
 bool only_passes_on(const Header& network, const Node& node) {
-  const Host& host = network.hosts(static_cast<int>(node.host()));
+  const Host& host = host_of(network, node);
   return is_on_link(node) || node.kind() == Node::PACK || (host.process() > 0 && host.kind() != Host::DEVICE);
 }
 

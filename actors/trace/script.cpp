@@ -4,6 +4,7 @@
 
 #include <weir/actors/spin.hpp>
 #include <weir/actors/trace/finish_line.hpp>
+#include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/script.hpp>
 
 namespace weir::detail::trace {
@@ -224,7 +225,7 @@ class Scribe {
   }
 
   std::vector<Script::Turn>* order_of(const Node& node, const Run& run) {
-    const bool is_called = header_.hosts(static_cast<int>(node.host())).kind() == Host::PROGRAM;
+    const bool is_called = host_of(header_, node).kind() == Host::PROGRAM;
     if (!is_called && !node.is_ordered()) return nullptr;
     const std::pair key(node.host(), is_called ? run.thread : node.job());
     const std::size_t number = orders_.try_emplace(key, orders_.size()).first->second;

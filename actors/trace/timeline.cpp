@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/timeline.hpp>
 #include <weir/actors/trace/wording.hpp>
 #include <weir/formats/text.hpp>
@@ -144,7 +145,7 @@ std::uint64_t Timeline::thread_track(const Run& run, const Node& node) {
   if (run.thread >= has_thread_track_.size()) has_thread_track_.resize(run.thread + 1);
   if (has_thread_track_[run.thread]) return uuid;
   has_thread_track_[run.thread] = true;
-  const Host& host = header_.hosts(static_cast<int>(node.host()));
+  const Host& host = host_of(header_, node);
   const std::uint32_t number = threads_seen_[node.host()]++;
   describe(uuid, uuid_of(Group::threads, host.process()),
            host.threads() > 1 || number > 0 ? fmt::format("{} #{}", host.name(), number) : host.name(),

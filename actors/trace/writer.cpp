@@ -5,6 +5,7 @@
 #include <fstream>
 #include <system_error>
 
+#include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/writer.hpp>
 #include <weir/register/fail.hpp>
 
@@ -36,7 +37,7 @@ void OutputFile::write(std::string_view bytes) {
 TraceWriter::TraceWriter(OutputFile file, Header header, Nanoseconds begin)
     : file_(std::move(file)), header_(std::move(header)), timeline_(header_, begin, packets_), begin_(begin) {
   for (const Node& node : header_.nodes()) {
-    const Host::Kind host = header_.hosts(static_cast<int>(node.host())).kind();
+    const Host::Kind host = host_of(header_, node).kind();
     lasts_.insert(lasts_.end(), node.replicas(),
                   {.keeps_thread = host != Host::POOL && host != Host::PROGRAM});
   }
