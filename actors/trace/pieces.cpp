@@ -30,10 +30,14 @@ fs::path without_rank(fs::path path, std::uint32_t rank) {
   return path.replace_filename(name);
 }
 
+fs::path without_gzip(fs::path path) {
+  if (path.extension() == ".gz") path.replace_extension();
+  return path;
+}
+
 // Any of the files may have been gzipped since.
 std::optional<fs::path> find_sibling(const fs::path& first, std::uint32_t rank) {
-  const fs::path plain =
-      with_rank(first.extension() == ".gz" ? fs::path(first).replace_extension() : first, rank);
+  const fs::path plain = with_rank(without_gzip(first), rank);
   for (const fs::path& path : {with_rank(first, rank), plain, fs::path(plain) += ".gz"}) {
     if (std::error_code ignored; fs::exists(path, ignored)) return path;
   }
@@ -82,7 +86,8 @@ Recording read_with_siblings(const fs::path& path) {
     if (const std::optional<fs::path> sibling = find_sibling(first, rank); sibling && sibling != path) {
       siblings.push_back(*sibling);
     } else {
-      missing.push_back(fmt::format("rank {}'s {}", rank, with_rank(first, rank).filename().string()));
+      missing.push_back(
+          fmt::format("rank {}'s {}", rank, with_rank(without_gzip(first), rank).filename().string()));
     }
   }
   if (!missing.empty()) {

@@ -299,6 +299,15 @@ TEST_CASE("pieces are found from any rank and refused if they do not belong toge
                        FormatError);
 }
 
+TEST_CASE("a gzipped piece asks for the others by the names that they were written under") {
+  Relay relay(2);
+  const std::filesystem::path first = relay.write(0);
+  const std::filesystem::path packed = first.string() + ".gz";
+  std::filesystem::rename(first, packed);
+  CHECK_THROWS_WITH_AS(Trace::load(packed), Contains("needs rank 1's run.rank1.trace beside it"),
+                       FormatError);
+}
+
 TEST_CASE("weir trace merge writes one file that reads as its pieces do") {
   Relay relay(5);
   relay.killed_at = 30;
