@@ -170,6 +170,13 @@ class Supervisor final : public BoundActor {
   bool is_stopping_ = false;
 };
 
+// Linux refuses a longer name, and the thread then keeps that of whoever started it.
+std::string worker_name(const std::string& thread) {
+  constexpr std::size_t longest = 15;
+  const std::string whole = "weir " + thread;
+  return (whole.size() <= longest ? whole : thread).substr(0, longest);
+}
+
 // Gives each task the number of its worker, or none if it runs in the pool.
 Scheduler::Staff staff_for(const std::vector<Runtime::Task>& tasks,
                            std::vector<std::optional<std::size_t>>& workers) {
@@ -189,7 +196,7 @@ Scheduler::Staff staff_for(const std::vector<Runtime::Task>& tasks,
     workers.emplace_back(is_placed ? named.try_emplace(home.thread, staff.workers.size()).first->second
                                    : staff.workers.size());
     if (workers.back() == staff.workers.size())
-      staff.workers.push_back({is_placed ? "weir " + home.thread : "weir stage"});
+      staff.workers.push_back({worker_name(is_placed ? home.thread : "stage")});
   }
   // With more devices than cores, one that spins only keeps another from its work.
   for (const auto& entry : devices) staff.workers[entry.second].spins = devices.size() <= cores;

@@ -1,6 +1,9 @@
 // Steps on several processes, which are threads here, against the interpreter and against one process.
 #include <atomic>
+#include <filesystem>
+#include <fstream>
 #include <future>
+#include <set>
 #include <thread>
 
 #include "pipelines/tower.hpp"
@@ -199,6 +202,21 @@ TEST_CASE("a slow reader holds the writer in another process within the depth") 
   });
   CHECK(written == 64);
   CHECK(most_ahead <= 2);  // A slot on each side.
+}
+
+TEST_CASE("the threads of devices and links have their names in the system") {
+  const weir::Plan plan = relay([] {}, [] {});
+  std::set<std::string> names;
+  on_ranks(2, [&](const ClusterOptions& cluster) {
+    Session session(plan, {.cluster = cluster});
+    session.run({{"x", support::counting({64})}});
+    if (cluster.rank > 0) return;
+    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+      if (std::string name; std::getline(std::ifstream(thread.path() / "comm"), name)) names.insert(name);
+    }
+  });
+  CHECK(names.contains("weir cpu:0"));
+  CHECK(names.contains("link 0 to 1"));
 }
 
 TEST_CASE("an exception in one process reaches the others with its text") {
