@@ -102,8 +102,7 @@ void check_secret(const ClusterOptions& options) {
     fail(
         "a job that listens on \"{}\", beyond loopback, needs a secret of at least {} bytes, but has {}; "
         "make one with `openssl rand -hex 32`, and give it to every process in WEIR_SECRET, or in a file "
-        "that "
-        "WEIR_SECRET_FILE names",
+        "that WEIR_SECRET_FILE names",
         address, shortest_secret, options.secret.empty() ? "none" : "a shorter one");
   }
 }
