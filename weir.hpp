@@ -23,6 +23,7 @@
 #include <weir/graph/shapes.hpp>
 #include <weir/graph/transformer.hpp>
 #include <weir/graph/vision.hpp>
+#include <weir/kernels/cores.hpp>
 #include <weir/register/dlpack.hpp>
 #include <weir/register/error.hpp>
 #include <weir/register/serializer.hpp>

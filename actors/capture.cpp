@@ -4,7 +4,7 @@
 #include <weir/actors/share_out.hpp>
 #include <weir/actors/step_sources.hpp>
 #include <weir/graph/plan/print.hpp>
-#include <weir/kernels/cpu/backend.hpp>
+#include <weir/kernels/cores.hpp>
 
 namespace weir::detail {
 namespace {

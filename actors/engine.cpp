@@ -15,7 +15,7 @@
 #include <weir/graph/flows/flow_graph.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/graph/plan/print.hpp>
-#include <weir/kernels/cpu/backend.hpp>
+#include <weir/kernels/cores.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir::detail {

@@ -11,6 +11,7 @@
 #include <weir/graph/plan/callables.hpp>
 #include <weir/graph/plan/item_routes.hpp>
 #include <weir/graph/plan/message.hpp>
+#include <weir/kernels/cores.hpp>
 #include <weir/kernels/cpu/backend.hpp>
 #include <weir/register/fail.hpp>
 

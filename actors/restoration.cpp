@@ -7,7 +7,7 @@
 #include <weir/actors/step_sources.hpp>
 #include <weir/formats/text.hpp>
 #include <weir/graph/plan/callables.hpp>
-#include <weir/kernels/cpu/backend.hpp>
+#include <weir/kernels/cores.hpp>
 
 namespace weir::detail {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <weir/actors/runtime.hpp>
 #include <weir/actors/scheduler.hpp>
-#include <weir/kernels/cpu/backend.hpp>
+#include <weir/kernels/cores.hpp>
 
 #ifdef WEIR_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>

@@ -54,7 +54,8 @@ class Plan {
   std::size_t memory_bytes() const;
   /// The part of it that is for the tensors of one device.
   std::size_t memory_bytes(Device device) const;
-  /// The bytes that conversions move from one device to another, in a step of a full batch.
+  /// The bytes that conversions move from one device to another, in a step of a full batch. Stages on lone
+  /// CPUs read each other's registers, which is no conversion and does not count, even across processes.
   std::size_t traffic_bytes() const;
 
   /// The slots of a stage's output, or of a register by its name in the printed plan. Throws `Error` if there

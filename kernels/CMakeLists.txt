@@ -3,4 +3,4 @@ target_sources(weir PRIVATE matmul_add.cpp sweep_program.cpp update_rule.cpp)
 
 add_subdirectory(cpu)
 add_subdirectory(cuda)
-weir_public_headers(attributes.hpp kernel.hpp)
+weir_public_headers(attributes.hpp cores.hpp kernel.hpp)

@@ -23,7 +23,7 @@ enum class Launcher : std::uint8_t { none, weir, torchrun, mpirun, srun };
 
 /// How this process was started.
 struct JobStart {
-  static constexpr int max_processes = 65536;
+  static constexpr int max_processes = 1024;
 
   Launcher launcher = Launcher::none;
   Process process;

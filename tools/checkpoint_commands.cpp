@@ -8,7 +8,7 @@
 #include <weir/formats/text.hpp>
 #include <weir/graph/plan/message.hpp>
 #include <weir/graph/plan/print.hpp>
-#include <weir/kernels/cpu/backend.hpp>
+#include <weir/kernels/cores.hpp>
 
 #include "command.hpp"
 
@@ -38,7 +38,7 @@ std::string show_checkpoint(const Arguments& arguments) {
     width = std::clamp(detail::printable(name).size(), width, widest_column);
   }
   const bool has_checksums = checkpoint.format == CheckpointFormat::weir;
-  detail::verify_checksums(checkpoint, detail::available_cores());
+  detail::verify_checksums(checkpoint, available_cores());
 
   std::string text =
       fmt::format("{}: {} format, {}{}\n", detail::printable(arguments.files[0]), name_of(checkpoint.format),
@@ -107,8 +107,8 @@ std::string convert_checkpoint(const Arguments& arguments) {
     to.tensors[name] = {detail::Tiling(tensor.tiling.dtype(), tensor.tiling.shape()), {{.fetch = fetch}}};
     bytes += tensor.tiling.bytes();
   }
-  detail::verify_checksums(from, detail::available_cores());
-  detail::write_checkpoint(arguments.files[1], format, to, detail::available_cores());
+  detail::verify_checksums(from, available_cores());
+  detail::write_checkpoint(arguments.files[1], format, to, available_cores());
   return fmt::format("{}: {} format, {}\n", detail::printable(arguments.files[1]), name_of(format),
                      amount_of(to.tensors.size(), bytes));
 }

@@ -13,13 +13,13 @@
 namespace weir::tool {
 namespace {
 
-constexpr int most_processes = 1024;
 constexpr double longest_stop_timeout = 1e6;
 
 LocalJob job_of(const Arguments& arguments) {
   const auto processes = arguments.last("--processes");
   if (!processes) throw UsageError("-n is needed, with the number of processes");
-  LocalJob job{.command = arguments.files, .processes = count_of("-n", *processes, most_processes)};
+  LocalJob job{.command = arguments.files,
+               .processes = count_of("-n", *processes, detail::JobStart::max_processes)};
   if (const auto seconds = arguments.last("--stop-timeout")) {
     job.stop_timeout = std::chrono::duration<double>(
         std::min(number_of<double>("--stop-timeout", *seconds), longest_stop_timeout));

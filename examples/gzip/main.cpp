@@ -6,7 +6,6 @@
 
 #include "gzip/member.hpp"
 #include "support/command_line.hpp"
-#include "support/cores.hpp"
 #include "support/files.hpp"
 
 namespace gzip {
@@ -31,7 +30,7 @@ void compress(example::Input& input, example::Output& output, int level, int thr
   // The compiler cannot see how large a block is, so the depths are pinned to keep the memory small.
   const int depth = 8 * threads;
   // Replicas take turns, so the slowest core would set the pace. With some to spare, the pool evens that out.
-  const int replicas = threads < example::cores() ? threads : 2 * threads;
+  const int replicas = threads < weir::available_cores() ? threads : 2 * threads;
   weir::Job job("gzip");
   const weir::Flow<Block> blocks = job.source("read", read, {.depth = depth, .blocking = true});
   const weir::Flow<Deflated> deflated =
@@ -50,7 +49,7 @@ void compress(example::Input& input, example::Output& output, int level, int thr
 int main(int argc, char** argv) {
   std::vector<std::string> paths;
   std::int64_t level = 6;
-  std::int64_t threads = example::cores();
+  std::int64_t threads = weir::available_cores();
   example::CommandLine line(
       "weir-gzip",
       "Compresses INPUT to OUTPUT on all cores, in the format of gzip, and keeps INPUT.\n"

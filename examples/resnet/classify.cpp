@@ -11,7 +11,6 @@
 #include "resnet/commands.hpp"
 #include "resnet/config.hpp"
 #include "resnet/weights.hpp"
-#include "support/cores.hpp"
 #include "support/progress.hpp"
 #include "support/report.hpp"
 #include "support/utf8.hpp"
@@ -89,7 +88,8 @@ void classify(const ClassifySettings& settings) {
       ++skipped;
     };
     const auto files = data::read_images(job, {.files = {settings.images.begin(), settings.images.end()}});
-    const auto decoded = data::decode_images(files, config.preprocessing(), {.replicas = example::cores()});
+    const auto decoded =
+        data::decode_images(files, config.preprocessing(), {.replicas = weir::available_cores()});
     const auto groups = data::group(decoded, 1, {.skip_damaged = skip});
     weir::sink("print", weir::zip(groups, job.steps(data::stack(groups))),
                [&](const std::vector<data::Sample>& group, const weir::Tensors& results) {

@@ -6,7 +6,6 @@
 
 #include "resnet/commands.hpp"
 #include "resnet/config.hpp"
-#include "support/cores.hpp"
 
 namespace resnet {
 namespace {
@@ -68,7 +67,7 @@ weir::Flow<weir::Tensors> DataSet::batches(weir::Job& job, const weir::data::Rea
   if (!images_) preprocessing.feature = format_.image_feature;
   preprocessing.name = "image";
   return weir::data::batch(
-      weir::data::decode_images(labelled(job, reading), preprocessing, {.replicas = example::cores()}),
+      weir::data::decode_images(labelled(job, reading), preprocessing, {.replicas = weir::available_cores()}),
       static_cast<int>(batch), {.skip_damaged = skips_damaged_ ? tell : nullptr});
 }
 

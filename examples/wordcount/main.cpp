@@ -8,7 +8,6 @@
 #include <weir/weir.hpp>
 
 #include "support/command_line.hpp"
-#include "support/cores.hpp"
 #include "support/files.hpp"
 #include "wordcount/words.hpp"
 
@@ -18,12 +17,12 @@ namespace {
 template <class NextPassage>
 Counts count_all(NextPassage next_passage) {
   // The compiler cannot see how large a passage is, so the depths are pinned to keep the memory small.
-  const int depth = 4 * example::cores();
+  const int depth = 4 * weir::available_cores();
   Counts totals;
   weir::Job job("wordcount");
   const weir::Flow<Passage> passages = job.source("read", next_passage, {.depth = depth, .blocking = true});
   const weir::Flow<Counts> counts =
-      weir::map("count", passages, count_words, {.depth = depth, .replicas = example::cores()});
+      weir::map("count", passages, count_words, {.depth = depth, .replicas = weir::available_cores()});
   weir::sink("add", counts, [&](const Counts& part) {
     for (const auto& [word, count] : part) totals[word] += count;
   });

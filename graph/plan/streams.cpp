@@ -7,7 +7,7 @@
 #include <weir/graph/plan/sites.hpp>
 #include <weir/graph/plan/streams.hpp>
 #include <weir/graph/transfer.hpp>
-#include <weir/kernels/cpu/backend.hpp>
+#include <weir/kernels/cores.hpp>
 #include <weir/register/launcher.hpp>
 
 namespace weir::detail {

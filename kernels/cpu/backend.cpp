@@ -151,6 +151,4 @@ bool cpu_has_kernel(std::string_view name, DType dtype) {
   return cpu_kernels::find_formula(name, cpu_kernels::compute_type(dtype)) != nullptr;
 }
 
-int available_cores() { return cpu_kernels::machine_allowance().cores; }
-
 }  // namespace weir::detail

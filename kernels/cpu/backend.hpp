@@ -14,8 +14,4 @@ std::unique_ptr<Backend> make_cpu_backend();
 /// Whether it has a kernel of this name whose first output is of this type.
 bool cpu_has_kernel(std::string_view name, DType dtype);
 
-/// The cores that the calling thread's affinity mask and the process's CPU quota allow, or its share of them
-/// if its job has other processes on this host. At least 1.
-int available_cores();
-
 }  // namespace weir::detail

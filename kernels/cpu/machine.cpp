@@ -9,6 +9,7 @@
 #include <fstream>
 #include <optional>
 
+#include <weir/kernels/cores.hpp>
 #include <weir/kernels/cpu/machine.hpp>
 #include <weir/register/launcher.hpp>
 
@@ -112,3 +113,5 @@ Allowance machine_allowance() {
 }
 
 }  // namespace weir::detail::cpu_kernels
+
+int weir::available_cores() { return detail::cpu_kernels::machine_allowance().cores; }

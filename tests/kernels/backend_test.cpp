@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include <weir/kernels/cores.hpp>
 #include <weir/kernels/cpu/backend.hpp>
 #include <weir/kernels/cpu/machine.hpp>
 #include <weir/register/error.hpp>
@@ -59,7 +60,7 @@ TEST_CASE("available cores follow the affinity mask") {
   std::thread([&] {
     cpu_set_t one{};
     CPU_SET(sched_getcpu(), &one);
-    if (sched_setaffinity(0, sizeof(one), &one) == 0) cores = detail::available_cores();
+    if (sched_setaffinity(0, sizeof(one), &one) == 0) cores = weir::available_cores();
   }).join();
   CHECK(cores == 1);
 }

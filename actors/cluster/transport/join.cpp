@@ -9,18 +9,19 @@
 
 #include <weir/actors/cluster/transport/join_protocol.hpp>
 #include <weir/register/error.hpp>
+#include <weir/register/launcher.hpp>
 
 namespace weir::detail::transport {
 namespace {
 
 // To be raised with every change to what follows the handshake, here or on any channel.
 constexpr int protocol_version = 1;
-constexpr int max_processes = 1024;
 constexpr std::uint32_t max_note_bytes = 1 << 20;
 
 void check_cluster_options(const ClusterOptions& options) {
-  if (options.processes < 1 || options.processes > max_processes)
-    throw RunError(fmt::format("a job has 1 to {} processes, not {}", max_processes, options.processes));
+  if (options.processes < 1 || options.processes > JobStart::max_processes)
+    throw RunError(
+        fmt::format("a job has 1 to {} processes, not {}", JobStart::max_processes, options.processes));
   if (options.rank < 0 || options.rank >= options.processes)
     throw RunError(fmt::format("there is no rank {} among {} processes", options.rank, options.processes));
   if (options.processes > 1 && (options.port < 1 || options.port > 65535))

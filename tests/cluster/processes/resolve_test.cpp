@@ -135,7 +135,7 @@ TEST_CASE("one process ignores the other variables") {
 
 TEST_CASE("a bad variable is named with what to do") {
   const std::vector<std::pair<std::string, const char*>> table{
-      {"WEIR_PROCESSES=two", "WEIR_PROCESSES is \"two\", but must be a whole number from 1 to 65536"},
+      {"WEIR_PROCESSES=two", "WEIR_PROCESSES is \"two\", but must be a whole number from 1 to 1024"},
       {"WEIR_PROCESSES=2", "WEIR_RANK is not set"},
       {"WEIR_RANK=1", "WEIR_PROCESSES is not"},
       {by_hand + "WEIR_RANK=2", "from 0 to 1"},
