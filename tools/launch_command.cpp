@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include <weir/register/launcher.hpp>
+
 #include "command.hpp"
 #include "launch/attempt.hpp"
 

@@ -116,7 +116,7 @@ TEST_CASE("the primitives hand kernels the very memory of the feed and of the re
     const std::ptrdiff_t offset = first_row * std::ptrdiff_t{8};
     CHECK(products[piece_number].inputs[0].data == feed.bytes().data() + offset);
     CHECK(products[piece_number].inputs[1].data ==
-          simulation.resources.variable("w").copy({}).shards[0].get());
+          simulation.resources.variable("w").copy({}, 0).shards[0].get());
     CHECK(products[piece_number].outputs[0].data == products[0].outputs[0].data + offset);
     CHECK(sums.at(piece_number).outputs[0].data == sums[0].outputs[0].data);
   }

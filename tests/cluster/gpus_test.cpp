@@ -301,7 +301,7 @@ TEST_CASE("a load after a failure joins the GPUs again and goes on from the chec
   run_on(2, plan, [&](const ClusterOptions& cluster) {
     Session session(plan, {.cluster = cluster});
     session.run(small_batch(0));
-    session.save(folder / "saved");
+    session.save(folder.path() / "saved");
     const Tensors second = session.run(small_batch(1));
     has_second.arrive_and_wait();
     const auto train_on = [&] {
@@ -309,7 +309,7 @@ TEST_CASE("a load after a failure joins the GPUs again and goes on from the chec
       session.run(small_batch(2));
     };
     CHECK_THROWS_AS(train_on(), RunError);
-    session.load(folder / "saved");
+    session.load(folder.path() / "saved");
     CHECK(distance(session.run(small_batch(1)), second) == 0);
   });
 }
@@ -321,7 +321,7 @@ TEST_CASE("a traced run waits for every firing and still ends") {
   evaluate(small_mlp(cpu(0), cpu(0)), small_batch(0), variables);
   const Tensors expected = evaluate(small_mlp(cpu(0), cpu(0)), small_batch(1), variables);
   run_on(3, plan, [&](const ClusterOptions& cluster) {
-    Session session(plan, {.trace = {.path = folder / "run.trace"}, .cluster = cluster});
+    Session session(plan, {.trace = {.path = folder.path() / "run.trace"}, .cluster = cluster});
     session.submit(small_batch(0));
     CHECK(distance(session.run(small_batch(1)), expected) < 1e-4);
   });

@@ -23,8 +23,8 @@ double ticks_on_two(const Trace& trace, double bytes, double sending, double lat
          tick;
 }
 
-Trace two_stages(int items, int depth) {
-  return simulate(support::chain(items, {{steady(1), {.depth = depth, .placement = weir::cpu(0)}},
+Trace two_stages(int count, int depth) {
+  return simulate(support::chain(count, {{steady(1), {.depth = depth, .placement = weir::cpu(0)}},
                                          {steady(1), {.placement = weir::cpu(1)}}}));
 }
 
