@@ -63,13 +63,14 @@ Ledger::Ledger(const Header& header, const google::protobuf::RepeatedPtrField<St
   }
   for (std::uint32_t actor = 0; const Start& start : starts) {
     const Node& node = *board_.actors[actor].node;
-    progress_[actor] = {.last = {.end = begin},
-                        .order = node.is_ordered() ? &orders_[{node.job(), node.host()}] : nullptr,
-                        .takes = start.takes(),
-                        .gives = start.gives(),
-                        .has_ended = start.has_ended(),
-                        .is_absent = process_at(header, board_.actors[actor].process).is_absent(),
-                        .blind_link = blind_link_of(board_.actors[actor])};
+    progress_[actor] = {
+        .last = {.end = begin},
+        .order = node.is_ordered() ? &orders_[{node.job(), node.host(), node.stream()}] : nullptr,
+        .takes = start.takes(),
+        .gives = start.gives(),
+        .has_ended = start.has_ended(),
+        .is_absent = process_at(header, board_.actors[actor].process).is_absent(),
+        .blind_link = blind_link_of(board_.actors[actor])};
     move(actor++, {});
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -165,7 +166,7 @@ class Ledger {
   std::vector<Book> books_;
   std::vector<Progress> progress_;
   std::vector<Last> threads_;
-  std::map<std::pair<std::uint32_t, std::uint32_t>, Last> orders_;  // By job and host.
+  std::map<std::array<std::uint32_t, 3>, Last> orders_;  // By job, host and stream.
   RunNumber posted_ = 0;
   Account account_;
   Nanoseconds explained_until_ = 0;

@@ -227,7 +227,7 @@ class Scribe {
   std::vector<Script::Turn>* order_of(const Node& node, const Run& run) {
     const bool is_called = host_of(header_, node).kind() == Host::PROGRAM;
     if (!is_called && !node.is_ordered()) return nullptr;
-    const std::pair key(node.host(), is_called ? run.thread : node.job());
+    const std::array key{node.host(), is_called ? run.thread : node.job(), node.stream()};
     const std::size_t number = orders_.try_emplace(key, orders_.size()).first->second;
     script_.orders.resize(orders_.size());
     return &script_.orders[number];
@@ -251,7 +251,7 @@ class Scribe {
   std::vector<std::pair<RunNumber, Nanoseconds>> last_on_thread_;  // And its end.
   std::vector<std::array<Mean, 3>> delays_;
   std::map<LinkNumber, std::vector<Nanoseconds>> words_;  // How long each took.
-  std::map<std::pair<std::uint32_t, std::uint32_t>, std::size_t> orders_;
+  std::map<std::array<std::uint32_t, 3>, std::size_t> orders_;
 };
 
 }  // namespace

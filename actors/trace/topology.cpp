@@ -177,6 +177,7 @@ class Surveyor {
         actor.name, host(lane.link_to ? Host::LINK : Host::DEVICE, thread_name(*plan_, lane), actor.process));
     node.set_kind(kind_of(*plan_, actor));
     node.set_firings_per_step(actor.firings);
+    node.set_stream(task.stream());
     node.set_is_ordered(plan_->streams(task.stream()).has_order() && !lane.link_to);
     node.set_spans_processes(spans_processes(*plan_, deployment, actor));
     const auto register_of = [&](const Deployment::Port& port) {
