@@ -1,10 +1,11 @@
 #include "trace/simulation.hpp"
 
+#include <semaphore.h>
+
 #include <algorithm>
 #include <cmath>
 #include <deque>
 #include <map>
-#include <semaphore>
 #include <thread>
 
 #include <weir/actors/monitor.hpp>
@@ -22,12 +23,30 @@ using weir::detail::Network;
 
 Nanoseconds nanoseconds(double ticks) { return std::llround(ticks * tick * 1e9); }
 
+// The standard semaphore yields before it sleeps, which on a busy machine costs a time slice for each pass.
+class Baton {
+ public:
+  Baton() { sem_init(&semaphore_, 0, 0); }
+  Baton(const Baton&) = delete;
+  Baton& operator=(const Baton&) = delete;
+  ~Baton() { sem_destroy(&semaphore_); }
+
+  void release() { sem_post(&semaphore_); }
+  void acquire() {
+    while (sem_wait(&semaphore_) != 0) {
+    }
+  }
+
+ private:
+  sem_t semaphore_{};
+};
+
 // Real threads, of which one runs at a time: the one that is due first.
 class Threads {
  public:
   struct Thread {
     std::optional<Nanoseconds> due;
-    std::binary_semaphore baton{0};
+    Baton baton;
   };
 
   static Nanoseconds now() { return time; }
@@ -77,7 +96,7 @@ class Threads {
   static inline thread_local Thread* self = nullptr;
 
   std::deque<Thread> threads_;
-  std::binary_semaphore returned_{0};
+  Baton returned_;
   bool is_over_ = false;
   std::vector<std::jthread> running_;
 };
