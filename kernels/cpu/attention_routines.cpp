@@ -29,6 +29,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // clang-format off: each builds on those before it.
+#include <weir/kernels/cpu/vectors.inl>
 #include <weir/kernels/cpu/lanes.inl>
 #include <weir/kernels/cpu/register_tile.inl>
 #include <weir/kernels/cpu/attention_loops.inl>

@@ -1,8 +1,8 @@
 // Sweeps along the channels of pixels. image_routines.cpp includes this once for each instruction set.
 
-using Floats = hn::ScalableTag<float>;
+using Floats = Tag<float>;
 using OneFloat = hn::CappedTag<float, 1>;
-inline constexpr auto vector_lanes = static_cast<std::int64_t>(hn::MaxLanes(Floats()));
+inline constexpr auto vector_lanes = static_cast<std::int64_t>(width<float>);
 
 /// Calls `body(tag, index)` with whole vectors, and then with what is left one element at a time.
 template <class Body>

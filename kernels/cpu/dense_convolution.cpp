@@ -13,10 +13,6 @@ namespace {
 // With so many cells each, threads that run at different speeds still finish together.
 constexpr std::int64_t cells_for_each_thread = 8;
 
-constexpr std::int64_t divided_up(std::int64_t count, std::int64_t divisor) {
-  return (count + divisor - 1) / divisor;
-}
-
 /// How a matrix is cut into cells, which are numbered row by row.
 struct CellGrid {
   std::int64_t down = 1;

@@ -51,7 +51,7 @@ void convolve_directly(const Convolving& work, Interval pieces, Interval columns
   const Patches& patches = work.patches;
   const bool is_in_order = patches.rows.result_step == 1 && patches.columns.result_step == 1;
   std::array<std::int64_t, patches_in_band> row_starts{};
-  pieces.cut(patches_in_band, strip_height, [&](Interval band) {
+  pieces.cut(patches_in_band, tile_rows, [&](Interval band) {
     for (std::int64_t patch = band.begin; patch < band.end; ++patch) {
       row_starts[patch - band.begin] =
           is_in_order ? patch * work.result.channels : patches.result_offset(patch, work.result);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <utility>
 
 #include <weir/kernels/cpu/image_routines.hpp>
@@ -22,6 +23,8 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // clang-format off: each builds on those before it.
+#include <weir/kernels/cpu/vectors.inl>
+#include <weir/kernels/cpu/register_tile.inl>
 #include <weir/kernels/cpu/channel_loops.inl>
 #include <weir/kernels/cpu/block_loops.inl>
 #include <weir/kernels/cpu/winograd_loops.inl>

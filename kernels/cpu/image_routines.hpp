@@ -3,12 +3,12 @@
 #include <array>
 #include <cstdint>
 
+#include <weir/kernels/cpu/tiles.hpp>
+
 // The inner loops of the kernels on f32 images in NHWC, in the best instruction set that this CPU has. They
 // know nothing of threads. Strides count elements, and nothing needs more than an element's alignment.
 namespace weir::detail::cpu_kernels {
 
-/// The rows of the output that a tile keeps in registers.
-inline constexpr std::int64_t strip_height = 6;
 /// The panels of every instruction set divide this many columns.
 inline constexpr std::int64_t widest_panel = 64;
 /// Likewise for its vectors.

@@ -9,6 +9,10 @@
 
 namespace weir::detail::cpu_kernels {
 
+constexpr std::int64_t divided_up(std::int64_t count, std::int64_t divisor) {
+  return (count + divisor - 1) / divisor;
+}
+
 /// The indices from `begin` up to `end`.
 struct Interval {
   std::int64_t begin = 0;
@@ -16,7 +20,7 @@ struct Interval {
 
   std::int64_t size() const { return end - begin; }
   /// How many runs of `unit` it takes to cover them.
-  std::int64_t units(std::int64_t unit) const { return (size() + unit - 1) / unit; }
+  std::int64_t units(std::int64_t unit) const { return divided_up(size(), unit); }
 
   /// One of `count` nearly equal parts, which meet at multiples of `unit` from the beginning.
   Interval part(std::int64_t index, std::int64_t count, std::int64_t unit = 1) const {

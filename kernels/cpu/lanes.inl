@@ -2,9 +2,6 @@
 // routines.cpp includes this once for each instruction set.
 
 template <class T>
-using Tag = hn::ScalableTag<T>;
-
-template <class T>
 struct Lanes {
   HWY_INLINE explicit Lanes(double number) : raw(hn::Set(Tag<T>(), static_cast<T>(number))) {}
   HWY_INLINE Lanes(hn::Vec<Tag<T>> vector) : raw(vector) {}
@@ -115,11 +112,6 @@ HWY_INLINE Lanes<double> erfc(Lanes<double> z) {
   for (double& lane : each) lane = std::erfc(lane);
   return hn::LoadU(Tag<double>(), each.data());
 }
-
-/// The elements in one value. Integers go one by one, in loops that the compiler vectorizes: Highway can
-/// neither divide them nor multiply bytes.
-template <class T>
-constexpr std::size_t width = std::floating_point<T> ? hn::MaxLanes(Tag<T>()) : 1;
 
 /// Touches only `count` elements, and gives zeros in the other lanes.
 template <std::floating_point T>

@@ -1,9 +1,11 @@
-// The innermost steps of a matrix product. Included once for each instruction set, after lanes.inl.
+// The innermost steps of a matrix product. Included once for each instruction set, after vectors.inl.
 
 /// `Rows` x `Vectors` of the output, which stay in registers while they are summed.
 template <class T, int Rows, int Vectors>
 class RegisterTile {
  public:
+  using Vector = hn::Vec<Tag<T>>;
+
   HWY_INLINE RegisterTile() {
     for_each([](Vector& sum, std::int64_t, std::int64_t) HWY_ATTR { sum = hn::Zero(Tag<T>()); });
   }
@@ -33,9 +35,7 @@ class RegisterTile {
                  HWY_ATTR { hn::StoreU(sum, Tag<T>(), to + row * stride + column); });
   }
 
- private:
-  using Vector = hn::Vec<Tag<T>>;
-
+  /// Calls `visit(sum, row, column)` with each vector.
   template <class Visit>
   HWY_INLINE void for_each(const Visit& visit) {
 #pragma GCC unroll 16
@@ -45,6 +45,7 @@ class RegisterTile {
     }
   }
 
+ private:
   std::array<std::array<Vector, Vectors>, Rows> sums_;
 };
 
@@ -63,8 +64,8 @@ HWY_INLINE hn::Vec<D> load_fours(D tag, const float* from, std::int64_t stride) 
 }
 
 /// Turns 4 columns of a vector's worth of rows into 4 rows.
-HWY_INLINE void transpose_four_columns(const float* from, std::int64_t from_stride, float* to,
-                                       std::int64_t to_stride) {
+[[maybe_unused]] HWY_INLINE void transpose_four_columns(const float* from, std::int64_t from_stride,
+                                                        float* to, std::int64_t to_stride) {
   const Tag<float> tag;
   const auto first = load_fours(tag, from, 4 * from_stride);
   const auto second = load_fours(tag, from + from_stride, 4 * from_stride);

@@ -31,6 +31,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // clang-format off: each builds on those before it.
+#include <weir/kernels/cpu/vectors.inl>
 #include <weir/kernels/cpu/lanes.inl>
 #include <weir/kernels/formulas.inl>
 #include <weir/kernels/cpu/formula_loops.inl>

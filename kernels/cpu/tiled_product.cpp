@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <weir/kernels/cpu/interval.hpp>
 #include <weir/kernels/cpu/parallel.hpp>
 #include <weir/kernels/cpu/tiled_product.hpp>
 #include <weir/kernels/packing.hpp>
@@ -11,33 +12,9 @@ namespace {
 // The rows of a transposed a that are fetched together.
 constexpr std::int64_t band_rows = 48;
 
-constexpr std::int64_t pieces_of(std::int64_t count, std::int64_t piece) {
-  return (count + piece - 1) / piece;
-}
-
 std::int64_t panel_padded(const TileRoutines& routines, std::int64_t columns) {
-  return pieces_of(columns, routines.panel_columns) * routines.panel_columns;
+  return divided_up(columns, routines.panel_columns) * routines.panel_columns;
 }
-
-struct Extent {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-
-  std::int64_t size() const { return end - begin; }
-
-  /// One of `count` nearly equal parts, which meet at multiples of `unit` from the beginning.
-  Extent part(std::int64_t index, std::int64_t count, std::int64_t unit = 1) const {
-    const std::int64_t units = pieces_of(size(), unit);
-    return {begin + units * index / count * unit, std::min(end, begin + units * (index + 1) / count * unit)};
-  }
-
-  /// Visits the fewest such parts that are no larger than `most`, so that none is a slow sliver.
-  template <class Visit>
-  void cut(std::int64_t most, std::int64_t unit, const Visit& visit) const {
-    const std::int64_t count = pieces_of(size(), most / unit * unit);
-    for (std::int64_t index = 0; index < count; ++index) visit(part(index, count, unit));
-  }
-};
 
 StridedMatrix strided_matrix(const std::byte* data, std::int64_t rows, std::int64_t columns,
                              MatrixLayout layout) {
@@ -71,8 +48,8 @@ std::int64_t thread_scratch(const TileRoutines& routines, const Product& product
 int grid_width(const TileRoutines& routines, const Product& product) {
   const auto cost = [&](int width) {
     constexpr std::int64_t packing_in_rows = 8;
-    return (pieces_of(product.rows, product.threads / width) + packing_in_rows) *
-           (pieces_of(product.columns, width * routines.panel_columns) + 1);
+    return (divided_up(product.rows, product.threads / width) + packing_in_rows) *
+           (divided_up(product.columns, width * routines.panel_columns) + 1);
   };
   int best = 1;
   for (int width = 2; width <= product.threads; ++width) {
@@ -95,19 +72,19 @@ class BlockMultiplier {
         block_(scratch),
         band_(scratch + block_scratch(routines, product)) {}
 
-  void run(Extent rows, Extent columns) const {
-    if (rows.size() == 0) return;
+  void run(Interval rows, Interval columns) const {
+    if (rows.size() == 0 || columns.size() == 0) return;
     const std::int64_t depth =
-        pieces_of(product_.inner, pieces_of(product_.inner, block_depth(routines_, product_)));
+        divided_up(product_.inner, divided_up(product_.inner, block_depth(routines_, product_)));
     columns.cut(block_elements(routines_, product_) / depth, routines_.panel_columns,
-                [&](Extent block_columns) {
-                  Extent{0, product_.inner}.cut(depth, 1,
-                                                [&](Extent inner) { run_block(rows, inner, block_columns); });
+                [&](Interval block_columns) {
+                  Interval{0, product_.inner}.cut(
+                      depth, 1, [&](Interval inner) { run_block(rows, inner, block_columns); });
                 });
   }
 
  private:
-  void run_block(Extent rows, Extent inner, Extent columns) const {
+  void run_block(Interval rows, Interval inner, Interval columns) const {
     Strip strip{.inner = inner.size(), .columns = columns.size(), .out_stride = product_.columns};
     if (product_.b == MatrixLayout::packed) {
       strip.panels = b_.data + columns.begin * product_.inner + inner.begin * routines_.panel_columns;
@@ -122,10 +99,10 @@ class BlockMultiplier {
     strip.addend_stride = adds_to_output ? product_.columns : 0;
     std::int64_t strips_done = 0;
     const bool by_bands = product_.a == MatrixLayout::transposed;
-    rows.cut(band_rows, by_bands ? line_floats : 1, [&](Extent band) {
+    rows.cut(band_rows, by_bands ? line_floats : 1, [&](Interval band) {
       const StridedMatrix a = band_of_a(band, inner);
       if (by_bands) strips_done = 0;
-      band.cut(tile_rows, 1, [&](Extent strip_rows) {
+      band.cut(tile_rows, 1, [&](Interval strip_rows) {
         strip.rows = strip_rows.size();
         strip.a = a.from(strip_rows.begin - band.begin, 0);
         strip.out = out_ + strip_rows.begin * product_.columns + columns.begin;
@@ -139,7 +116,7 @@ class BlockMultiplier {
   }
 
   /// A block would wait for b to arrive, so a few strips of the block before it fetch it.
-  UpcomingMemory next_block(Extent inner, Extent columns, std::int64_t number) const {
+  UpcomingMemory next_block(Interval inner, Interval columns, std::int64_t number) const {
     const std::int64_t width = routines_.panel_columns;
     const bool is_deepest = inner.end == product_.inner;
     const std::int64_t row = is_deepest ? 0 : inner.end;
@@ -159,13 +136,13 @@ class BlockMultiplier {
   }
 
   /// The CPU does not foresee the long strides of a band, so each of its strips fetches a part of the next.
-  UpcomingMemory next_band(Extent later_rows, Extent inner, std::int64_t number) const {
+  UpcomingMemory next_band(Interval later_rows, Interval inner, std::int64_t number) const {
     const std::int64_t row = later_rows.begin + number * line_floats;
     if (row >= later_rows.end || number * line_floats >= band_rows) return {};
     return {routines_.panel_columns, a_.from(row, inner.begin).data, a_.column_stride};
   }
 
-  StridedMatrix band_of_a(Extent rows, Extent inner) const {
+  StridedMatrix band_of_a(Interval rows, Interval inner) const {
     const StridedMatrix a = a_.from(rows.begin, inner.begin);
     if (product_.a != MatrixLayout::transposed || a.column_stride <= routines_.blocking.longest_stride)
       return a;
@@ -200,8 +177,8 @@ void run_tiled_product(const TileRoutines& routines, const Product& product, con
         reinterpret_cast<float*>(scratch) + share.index * thread_scratch(routines, product);
     const BlockMultiplier multiplier(routines, product, memory, own_scratch);
     for (std::int64_t cell = share.begin; cell < share.end; ++cell) {
-      multiplier.run(Extent{0, product.rows}.part(cell / width, height),
-                     Extent{0, product.columns}.part(cell % width, width, routines.panel_columns));
+      multiplier.run(Interval{0, product.rows}.part(cell / width, height),
+                     Interval{0, product.columns}.part(cell % width, width, routines.panel_columns));
     }
   });
 }
@@ -209,9 +186,9 @@ void run_tiled_product(const TileRoutines& routines, const Product& product, con
 void pack_for_tiles(const TileRoutines& routines, const Product& product, std::byte* b, std::byte* packed) {
   const StridedMatrix weight = strided_matrix(b, product.inner, product.columns, product.b);
   auto* const panels = reinterpret_cast<float*>(packed);
-  parallel_for(product.threads, pieces_of(product.columns, routines.panel_columns), 1, [&](Share share) {
-    const Extent columns{share.begin * routines.panel_columns,
-                         std::min(share.end * routines.panel_columns, product.columns)};
+  parallel_for(product.threads, divided_up(product.columns, routines.panel_columns), 1, [&](Share share) {
+    const Interval columns{share.begin * routines.panel_columns,
+                           std::min(share.end * routines.panel_columns, product.columns)};
     routines.pack(weight.from(0, columns.begin), product.inner, columns.size(),
                   panels + columns.begin * product.inner);
   });

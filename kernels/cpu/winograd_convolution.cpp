@@ -87,7 +87,7 @@ void convolve_tiles(const Convolving& work, Interval pieces, Interval columns, f
   const std::int64_t width = routines.panel_width;
   const std::int64_t channels = work.patches.source.channels;
   const Images grid = tiles_of(work.patches);
-  pieces.cut(tiles_convolved_together, strip_height, [&](Interval tiles) {
+  pieces.cut(tiles_convolved_together, tile_rows, [&](Interval tiles) {
     const FactorPlanes pixels(scratch, tiles.size(), channels);
     const FactorPlanes products(pixels.end(), tiles.size(), widest_panel);
     spread_tiles(routines.spread_pixels, work.patches, tiles, {0, channels}, pixels);
@@ -137,7 +137,7 @@ void correlate_tiles(const Correlating& work, Interval pieces, Interval rows, In
     spread_tiles(routines.spread_results, work.dy, tiles, rows, slopes);
     const Finish finish{.addend = work.accumulates || tiles.begin > pieces.begin ? work.out : nullptr};
     const std::int64_t panels = columns.units(routines.panel_width);
-    rows.cut(filters_collected_together, strip_height, [&](Interval filters) {
+    rows.cut(filters_collected_together, tile_rows, [&](Interval filters) {
       for (std::int64_t factor = 0; factor < winograd_factors; ++factor) {
         routines.multiply({.rows = filters.size(),
                            .inner = tiles.size(),
