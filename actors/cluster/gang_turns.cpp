@@ -30,7 +30,8 @@ std::vector<bool> may_be_held_up(const proto::Plan& plan, const Deployment& depl
   for (const Deployment::Actor& actor : deployment.actors) {
     const Deployment::Lane& lane = deployment.lanes[actor.lanes[0]];
     const bool follows_order = !lane.link_to && lane.device.is_cpu() && plan.streams(lane.stream).has_order();
-    may.push_back(actor.process == process && !(follows_order && lanes[thread_name(plan, lane)].size() == 1));
+    const bool is_bound = follows_order && lanes[thread_name(plan, lane)].size() == 1;
+    may.push_back(actor.process == process && !is_bound);
   }
   return may;
 }

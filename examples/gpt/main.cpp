@@ -44,7 +44,7 @@ void run(const Settings& settings) {
   } else {
     report = sampler->run(nullptr, record);
   }
-  if (record && weir::this_process().rank == 0) weir::write_safetensors(settings.record, *record);
+  if (record != nullptr && weir::this_process().rank == 0) weir::write_safetensors(settings.record, *record);
   print(report, settings.json);
 }
 

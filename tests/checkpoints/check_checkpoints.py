@@ -52,7 +52,7 @@ def read_folder(folder: Path) -> dict[str, Any]:
     expect(
         xxhash.xxh3_64_hexdigest(compact.encode()) == manifest["checksum"], "the manifest's checksum differs"
     )
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, entry in manifest["content"]["tensors"].items():
         for part in entry["parts"]:
             box = [(first, first + size) for first, size in zip(part["first"], part["size"], strict=True)]

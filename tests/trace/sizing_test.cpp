@@ -31,7 +31,7 @@ Trace two_stages(int count, int depth) {
 }  // namespace
 
 TEST_CASE("a micro-batch pays for the link once each way") {
-  constexpr double bytes = 24 * 2 * sizeof(float);
+  constexpr double bytes = 24.0 * 2 * sizeof(float);
   const Trace trace = simulate(support::pipeline({2, 2}, 1));
   REQUIRE(trace.summary().wall_seconds / tick == Approx(8));
   CHECK(ticks_on_two(trace, bytes, 3, 0) == Approx(8 + 2 * 3));
@@ -40,7 +40,7 @@ TEST_CASE("a micro-batch pays for the link once each way") {
 }
 
 TEST_CASE("devices in one process need no link") {
-  constexpr double bytes = 24 * 2 * sizeof(float);
+  constexpr double bytes = 24.0 * 2 * sizeof(float);
   const Trace trace = simulate(support::pipeline({1, 1, 1, 1}, 1), {.steps = 3});
   for (const auto& [processes, cuts] : {std::pair(2, 1), {3, 2}, {4, 3}, {9, 3}}) {
     const weir::WhatIf change{.processes = processes, .bandwidth = bytes / (2 * tick), .latency = 0};
