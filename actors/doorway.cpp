@@ -10,7 +10,7 @@ template <class Attempt>
 void Doorway::retry(const Attempt& attempt) {
   network_.start();
   for (;;) {
-    const std::uint32_t seen = wakes_;
+    const std::uint32_t seen = wakes_.value();
     if (const std::lock_guard lock(mutex_); attempt()) return;
     wakes_.wait(seen);
   }
@@ -47,9 +47,6 @@ void Doorway::wait_until_closed() {
   retry([&] { return !is_here_ || is_finished_ || cause_.exists() || network_.is_unwanted(task_); });
 }
 
-void Doorway::wake() {
-  ++wakes_;
-  wakes_.notify_all();
-}
+void Doorway::wake() { wakes_.advance(); }
 
 }  // namespace weir::detail

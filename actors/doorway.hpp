@@ -1,9 +1,9 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
+#include <cstddef>
 #include <mutex>
 
+#include <weir/actors/counter.hpp>
 #include <weir/actors/flow_network.hpp>
 #include <weir/actors/runtime.hpp>
 
@@ -33,7 +33,7 @@ class Doorway {
   std::size_t task_;
   bool is_here_;
   const FirstCause& cause_;
-  std::atomic<std::uint32_t> wakes_ = 0;
+  Counter wakes_;
   std::mutex mutex_;
   bool is_finished_ = false;
   bool is_closed_ = false;

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include <weir/actors/counter.hpp>
+
 namespace weir::detail {
 
 /// A mutex that is granted in the order of the calls. With a plain one, a thread that submits step after step
@@ -11,15 +13,13 @@ class Turns {
  public:
   void lock() {
     const std::uint32_t ticket = next_++;
-    for (std::uint32_t now = serving_; now != ticket; now = serving_) serving_.wait(now);
+    for (std::uint32_t now = serving_.value(); now != ticket; now = serving_.value()) serving_.wait(now);
   }
-  void unlock() {
-    if (++serving_ != next_) serving_.notify_all();
-  }
+  void unlock() { serving_.advance(); }
 
  private:
   std::atomic<std::uint32_t> next_ = 0;
-  std::atomic<std::uint32_t> serving_ = 0;
+  Counter serving_;
 };
 
 }  // namespace weir::detail
