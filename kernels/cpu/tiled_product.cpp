@@ -99,7 +99,7 @@ class BlockMultiplier {
     strip.addend_stride = adds_to_output ? product_.columns : 0;
     std::int64_t strips_done = 0;
     const bool by_bands = product_.a == MatrixLayout::transposed;
-    rows.cut(band_rows, by_bands ? line_floats : 1, [&](Interval band) {
+    rows.cut(band_rows, by_bands ? line_floats : tile_rows, [&](Interval band) {
       const StridedMatrix a = band_of_a(band, inner);
       if (by_bands) strips_done = 0;
       band.cut(tile_rows, 1, [&](Interval strip_rows) {
