@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <mutex>
 
-#include <weir/actors/counter.hpp>
 #include <weir/actors/flow_network.hpp>
 #include <weir/actors/runtime.hpp>
+#include <weir/register/counter.hpp>
 
 namespace weir::detail {
 

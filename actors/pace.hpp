@@ -6,6 +6,9 @@
 
 namespace weir::detail {
 
+/// What a job may do before it lets the others on its thread have a turn.
+inline constexpr std::size_t firings_per_turn = 64;
+
 /// How many firings a stage does before it passes their results on. Passing on costs about as much as fifty
 /// empty firings, so a cheap stage does many at a time, but never so many that its consumers wait long.
 class Pace {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include <weir/actors/pace.hpp>
 #include <weir/actors/pool.hpp>
-#include <weir/actors/spin.hpp>
+#include <weir/register/spin.hpp>
 
 namespace weir::detail {
 namespace {

@@ -1,7 +1,8 @@
 #include <pthread.h>
 
+#include <weir/actors/pace.hpp>
 #include <weir/actors/scheduler.hpp>
-#include <weir/actors/spin.hpp>
+#include <weir/register/spin.hpp>
 
 namespace weir::detail {
 

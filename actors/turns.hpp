@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include <weir/actors/counter.hpp>
+#include <weir/register/counter.hpp>
 
 namespace weir::detail {
 

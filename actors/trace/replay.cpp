@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include <weir/actors/pace.hpp>
-#include <weir/actors/spin.hpp>
 #include <weir/actors/trace/board.hpp>
 #include <weir/actors/trace/replay.hpp>
+#include <weir/register/spin.hpp>
 
 namespace weir::detail::trace {
 namespace {

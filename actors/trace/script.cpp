@@ -2,10 +2,10 @@
 #include <array>
 #include <map>
 
-#include <weir/actors/spin.hpp>
 #include <weir/actors/trace/finish_line.hpp>
 #include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/script.hpp>
+#include <weir/register/spin.hpp>
 
 namespace weir::detail::trace {
 namespace {

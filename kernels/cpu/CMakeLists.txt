@@ -2,7 +2,7 @@ target_sources(weir PRIVATE
   backend.cpp blocks.cpp convert.cpp cross_entropy.cpp elementwise.cpp generators.cpp indexing.cpp machine.cpp matmul.cpp movement.cpp
   onednn.cpp optimizers.cpp parallel.cpp plain_product.cpp reduce.cpp routines.cpp strided_view.cpp sweep.cpp)
 target_sources(weir PRIVATE ctc.cpp quantization.cpp random.cpp)
-target_sources(weir PRIVATE multiplier.cpp tiled_product.cpp tiles.cpp)
+target_sources(weir PRIVATE multiplier.cpp team.cpp tiled_product.cpp tiles.cpp)
 target_sources(weir PRIVATE batch_norm.cpp onednn_images.cpp through_f32.cpp windows.cpp)
 target_sources(weir PRIVATE attention.cpp attention_routines.cpp batch_matmul.cpp normalization.cpp)
 target_sources(weir PRIVATE fused.cpp)

@@ -88,13 +88,7 @@ class CpuStream final : public Stream {
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
     if (bytes > 0) std::memmove(to, from, bytes);
   }
-  void sum(const BlockSum& blocks) override {
-#ifdef WEIR_THREAD_SANITIZER
-    sum_blocks({blocks.dtype, blocks.size, blocks.to, blocks.from});  // On one thread, as kernels are.
-#else
-    sum_blocks(blocks);
-#endif
-  }
+  void sum(const BlockSum& blocks) override { sum_blocks(blocks); }
   void record(Event& /*event*/) override {}
   void wait(Event& event) override { event.synchronize(); }  // It can only be another back end's.
   void synchronize() override {}
@@ -105,10 +99,6 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Kernel> make_kernel(const KernelSpec& spec) const override {
     if (spec.outputs.empty()) fail("the CPU has no kernel \"{}\" without an output", spec.name);
     if (spec.threads < 1) fail("the kernel \"{}\" needs at least 1 thread, not {}", spec.name, spec.threads);
-#ifdef WEIR_THREAD_SANITIZER
-    // The sanitizer cannot see into OpenMP's library, and would take each of its barriers for a race.
-    if (spec.threads > 1) return make_kernel({spec.name, spec.attributes, spec.inputs, spec.outputs});
-#endif
     const auto* entry = std::ranges::find(kernel_table, spec.name, &Entry::name);
     if (entry == kernel_table.end()) return make_formula(spec);
     if (!entry->gives(spec.outputs[0].dtype)) fail_no_kernel(spec.name, spec.outputs[0].dtype);

@@ -21,8 +21,8 @@ struct Share {
 
 void run_shares(int threads, std::int64_t count, std::int64_t grain, const std::function<void(Share)>& body);
 
-/// Cuts [0, count) into shares of at least `grain`, and calls `body` with each on a thread of its own.
-/// Rethrows the exception of the first share that threw. With one share, OpenMP is not involved.
+/// Cuts [0, count) into shares of at least `grain`, and calls `body` with each, in parallel if the other
+/// threads come in time. So no share may wait for another. Rethrows the exception of the first that threw.
 template <class Body>
 void parallel_for(int threads, std::int64_t count, std::int64_t grain, const Body& body) {
   run_shares(threads, count, grain, std::cref(body));  // Holding a reference never allocates.

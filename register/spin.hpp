@@ -1,12 +1,8 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 
 namespace weir::detail {
-
-/// What a job may do before it lets the others on its thread have a turn.
-inline constexpr std::size_t firings_per_turn = 64;
 
 /// How long a thread with nothing to do stays awake.
 inline constexpr std::chrono::nanoseconds spin_time = std::chrono::microseconds(50);

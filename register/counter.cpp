@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include <weir/actors/counter.hpp>
+#include <weir/register/counter.hpp>
 
 namespace weir::detail {
 
