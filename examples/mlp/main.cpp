@@ -27,7 +27,7 @@ struct Settings {
   std::int64_t stages = 0;
   std::int64_t replicas = 1;
   std::int64_t tensor_parallel = 1;
-  std::int64_t zero = 0;
+  std::int64_t zero = 1;
   std::int64_t micro_batches = 0;
   std::int64_t epochs = 3;
   std::int64_t steps = 0;
@@ -135,7 +135,7 @@ int main(int argc, char** argv) {
   line.number("tensor-parallel", settings.tensor_parallel, 1, 256,
               "devices that share each replica's weights (default: 1)");
   line.number("zero", settings.zero, 0, 3,
-              "the ZeRO stage, which shares out the replicas' state (default: 0)");
+              "the ZeRO stage, which shares out the replicas' state (default: 1)");
   line.number("micro-batches", settings.micro_batches, 1, 4096,
               "pieces of each batch of 256 (default: 8, or 1 on one stage)");
   line.text("schedule", "NAME", settings.schedule, "gpipe, 1f1b (default), interleaved, zb-h1, zb-v or ssp",
