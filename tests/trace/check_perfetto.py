@@ -169,7 +169,8 @@ class PerfettoTest(unittest.TestCase):
         self.assertEqual(
             marks, [{"step": step, "micro_batch": piece} for step in range(3) for piece in (0, 1)]
         )
-        nests = {tuple(each.parents) for each in slices if each.name == "tanh(f32[4])"}
+        fused = "sweep{program=t0: f32 = mul(x0, x1); t1: f32 = tanh(t0); return t1}(f32[4], f32[])"
+        nests = {tuple(each.parents) for each in slices if each.name == fused}
         self.assertEqual(nests, {(f"stage{n}.forward", "model", f"model/layer{n}") for n in (0, 1)})
         self.assertEqual(sum(each.name == "transfer: output(f32[8])" for each in slices), 3)
 
