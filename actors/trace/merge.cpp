@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <queue>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -123,10 +124,10 @@ class Merger {
     });
     std::ranges::sort(track.entries, {},
                       [](const Entry& entry) { return std::pair(entry.run.begin, entry.number); });
-    for (auto entry = track.entries.rbegin(); entry != track.entries.rend(); ++entry) {
-      Cast& cast = actors_[entry->run.actor];
-      entry->next = std::exchange(cast.first, &*entry);
-      cast.shortest = std::min(cast.shortest, entry->run.duration);
+    for (Entry& entry : std::views::reverse(track.entries)) {
+      Cast& cast = actors_[entry.run.actor];
+      entry.next = std::exchange(cast.first, &entry);
+      cast.shortest = std::min(cast.shortest, entry.run.duration);
     }
   }
 
