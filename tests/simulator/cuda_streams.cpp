@@ -62,7 +62,7 @@ cudaError_t wait_for(Point point, Clock clock, Wait wait) {  // NOLINT(performan
     ++all.counters.host_synchronizations;
     all.scheduler.run_until(point);
   } else {
-    ++all.counters.event_queries;
+    if (point.tick > 0) ++all.counters.event_queries;
     if (!all.scheduler.poll(point)) return cudaErrorNotReady;
   }
   all.scheduler.tell_host(clock);

@@ -78,6 +78,8 @@ void reset(const Machine& machine = {});
 struct Counters {
   /// Calls that block on a device: the three `Synchronize`s, frees, and copies with pageable memory.
   std::int64_t host_synchronizations = 0;
+  /// Of events and streams. One that never had work can tell only whether its device has failed, and is left
+  /// out.
   std::int64_t event_queries = 0;
   std::int64_t device_allocations = 0;
   std::int64_t pinned_allocations = 0;
