@@ -371,6 +371,11 @@ TEST_CASE("a producer gets ahead of a slow reader in another rank by exactly its
 }
 
 TEST_CASE("a slow reader in another process leaves the memory of both flat") {
+#ifdef WEIR_THREAD_SANITIZER
+  constexpr int with_shadow = 5;  // It keeps four bytes for each one that is touched.
+#else
+  constexpr int with_shadow = 1;
+#endif
   const std::string port = std::to_string(support::free_port());
   const auto run = [&](const char* rank) {
     // The address sanitizer would hold on to freed memory.
@@ -385,6 +390,6 @@ TEST_CASE("a slow reader in another process leaves the memory of both flat") {
     int growth_mib = 0;
     std::istringstream(outcome.out) >> passed_mib >> growth_mib;
     CHECK(passed_mib == 400);
-    CHECK(growth_mib < 32);
+    CHECK(growth_mib < 32 * with_shadow);
   }
 }
