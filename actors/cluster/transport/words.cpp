@@ -68,8 +68,9 @@ class Words::Broker {
   }
 
   void start() {
-    actor_ =
-        system_->middleman().spawn_broker([this](caf::io::broker* self) { return make_behavior(*self); });
+    // Not a capture: for a function without arguments, CAF 0.17 dereferences a null tuple.
+    actor_ = system_->middleman().spawn_broker(
+        [](caf::io::broker* self, Broker* owner) { return owner->make_behavior(*self); }, this);
   }
 
   void post(int to, FrameWriter::Message message) {
