@@ -123,7 +123,7 @@ class Words::Broker {
       by_handle_[peer.handle] = &peer;
     }
     last_beat_ = Clock::now();
-    self.delayed_send(&self, beat_, BeatAtom::value);
+    schedule_beat();
     return {
         [this](const caf::io::new_data_msg& data) {
           guarded([&] { receive(*by_handle_.at(data.handle), {data.buf.data(), data.buf.size()}); });
@@ -137,10 +137,18 @@ class Words::Broker {
           guarded([&] { on_closed(*by_handle_.at(closed.handle)); });
         },
         [this](BeatAtom) {
-          self_->delayed_send(self_, beat_, BeatAtom::value);
+          schedule_beat();
           guarded([&] { beat(); });
         },
     };
+  }
+
+  // Without a sender, or a beat that is left in the mailbox would keep the broker alive. CAF 0.17's
+  // `delayed_anon_send` has one.
+  void schedule_beat() {
+    caf::actor_clock& clock = self_->system().clock();
+    clock.schedule_message(clock.now() + beat_, caf::strong_actor_ptr(self_->ctrl()),
+                           caf::make_mailbox_element(nullptr, caf::make_message_id(), {}, BeatAtom::value));
   }
 
   template <class Function>
