@@ -8,10 +8,9 @@
 
 namespace weir::detail {
 
-std::uint32_t Counter::advance() {
-  const std::uint32_t value = ++value_;
+void Counter::advance() {
+  ++value_;
   if (sleepers_ > 0) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
-  return value;
 }
 
 void Counter::wait(std::uint32_t seen) {

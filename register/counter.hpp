@@ -10,8 +10,8 @@ namespace weir::detail {
 class Counter {
  public:
   std::uint32_t value() const { return value_; }
-  /// Wakes all that wait, and returns the new value.
-  std::uint32_t advance();
+  /// Adds one, and wakes all that wait.
+  void advance();
   /// Returns once the value is no longer `seen`.
   void wait(std::uint32_t seen);
 
