@@ -42,6 +42,7 @@ void check_every_cut(const Words& program) {
   const std::vector<std::pair<int, Words>> cuts{{2, {"--stages=2"}},
                                                 {2, {"--replicas=2"}},
                                                 {2, {"--tensor-parallel=2"}},
+                                                {2, {"--stages=2", "--replicas=2", "--zero=0"}},
                                                 {2, {"--stages=2", "--replicas=2", "--zero=1"}},
                                                 {4, {"--stages=4"}},
                                                 {4, {"--replicas=2", "--tensor-parallel=2"}},
