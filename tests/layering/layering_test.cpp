@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include "layering/rules.hpp"
+#include "support/temp_folder.hpp"
 
 namespace {
 
@@ -67,4 +68,14 @@ TEST_CASE_FIXTURE(Checkout, "every source file belongs to a target") {
   add_line("graph/orphan.hpp", "");
   add_line("graph/CMakeLists.txt", "# target_sources(weir PRIVATE orphan.cpp)");
   CHECK(layering::unused_files(tree) == "graph/orphan.cpp is not used\ngraph/orphan.hpp is not used\n");
+}
+
+TEST_CASE("what a user keeps in the checkout is no part of the project") {
+  const support::TempFolder folder;
+  folder.write("CMakeLists.txt", "add_subdirectory(tools)");
+  for (const auto* name : {"xor.cpp", "mine/main.cpp", "tools/orphan.cpp", "tools/build/CMakeCache.txt",
+                           "tools/build/probe.cpp"})
+    folder.write(name, "");
+  CHECK(layering::unused_files(layering::SourceTree::read(folder.path())) ==
+        "tools/orphan.cpp is not used\n");
 }

@@ -14,11 +14,10 @@ bool is_source_or_list(const fs::path& path) {
   return extensions.contains(path.extension()) || path.filename() == "CMakeLists.txt";
 }
 
-// Scripts are built by other scripts, and a build folder may have any name.
-bool is_foreign(const fs::path& folder) {
-  const std::string name = folder.filename();
-  return name.starts_with('.') || name == "build" || name == "scripts" || name == "shared" ||
-         fs::exists(folder / "CMakeCache.txt");
+std::string text_of(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
 }
 
 std::string without_comments(const std::string& list) {
@@ -38,13 +37,17 @@ std::string arguments_of(const std::string& command, const std::string& list) {
 }  // namespace
 
 SourceTree SourceTree::read(const fs::path& root) {
-  SourceTree tree;
+  const std::string top = text_of(root / "CMakeLists.txt");
+  SourceTree tree{.files = {{"CMakeLists.txt", top}}};
   for (auto entry = fs::recursive_directory_iterator(root); entry != fs::end(entry); ++entry) {
-    if (entry->is_directory() && is_foreign(entry->path())) entry.disable_recursion_pending();
-    if (!entry->is_regular_file() || !is_source_or_list(entry->path())) continue;
-    std::ostringstream text;
-    text << std::ifstream(entry->path()).rdbuf();
-    tree.files[entry->path().lexically_relative(root)] = text.str();
+    // People keep their own programs and build folders in a checkout, under any name.
+    const bool is_foreign =
+        entry.depth() == 0 && top.find('(' + entry->path().filename().string() + ')') == std::string::npos;
+    if (is_foreign || fs::exists(entry->path() / "CMakeCache.txt")) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file() && is_source_or_list(entry->path())) {
+      tree.files[entry->path().lexically_relative(root)] = text_of(entry->path());
+    }
   }
   return tree;
 }

@@ -11,6 +11,7 @@ namespace layering {
 /// A project's sources and CMake lists, by their paths from its root. Nothing is preprocessed or configured,
 /// so the answers hold for every kind of build.
 struct SourceTree {
+  /// Reads the files and folders that the top CMake list names.
   static SourceTree read(const std::filesystem::path& root);
 
   /// What a file includes, as written: with its angle brackets or its quotes.
