@@ -1,5 +1,6 @@
 add_library(weir_fuzz_targets STATIC seeds.cpp targets.cpp)
 target_compile_options(weir_fuzz_targets PRIVATE -O0)
+target_compile_definitions(weir_fuzz_targets PRIVATE WEIR_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 target_link_libraries(weir_fuzz_targets
                       PUBLIC weir::weir weir_test_images
                       PRIVATE weir_message_headers Boost::json fmt::fmt ZLIB::ZLIB)

@@ -137,4 +137,21 @@ Seeds trace_seeds() {
   return seeds;
 }
 
+Seeds trace_piece_seeds() {
+  return {support::content_of(WEIR_TEST_DATA "/mixed_v2.trace") + std::string(between_pieces) +
+          support::content_of(WEIR_TEST_DATA "/mixed_v2.rank1.trace")};
+}
+
+std::string bytes_of(const Item& item) {
+  weir::ByteWriter out;
+  out.write(item);
+  return std::move(out).bytes();
+}
+
+Seeds item_seeds() {
+  Item item{{{"a", Tensor({2, 1})}, {"b", Tensor({}, weir::DType::boolean)}}, {"text", std::nullopt}, {}};
+  std::get<2>(item) = {{1, 0.5}, {2, std::array<std::vector<std::int16_t>, 2>{{{3, 4}, {}}}}};
+  return {bytes_of(item), bytes_of({})};
+}
+
 }  // namespace fuzz

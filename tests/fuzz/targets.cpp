@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include <weir/actors/trace/packets.hpp>
+#include <weir/actors/trace/pieces.hpp>
 #include <weir/actors/trace/report/report.hpp>
 #include <weir/formats/blocks.hpp>
 #include <weir/formats/exif.hpp>
@@ -34,9 +35,10 @@ void promise(bool holds, const char* what) {
   if (!holds) throw std::logic_error(what);
 }
 
-// A file in memory, which the next call replaces.
-std::filesystem::path file_with(std::string_view bytes) {
-  static const int file = memfd_create("fuzz", 0);
+// One of two files in memory, which the next call for it replaces.
+std::filesystem::path file_with(std::string_view bytes, std::size_t which = 0) {
+  static const std::array files{memfd_create("fuzz", 0), memfd_create("fuzz", 0)};
+  const int file = files.at(which);
   promise(ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
           "the input can be written");
   return "/proc/self/fd/" + std::to_string(file);
@@ -138,15 +140,30 @@ std::string with_part_checksums(std::string_view trace) {
   return mended;
 }
 
-void parse_trace(std::string_view bytes) {
-  const std::filesystem::path path = file_with(with_part_checksums(bytes));
-  const weir::Trace trace = weir::Trace::load(path);
+void analyze(const weir::Trace& trace) {
   const weir::TraceSummary summary = trace.summary();
   to_string(summary);
   to_json(summary);
   trace.costs();
-  report_html(detail::trace::read_recording(path));
   trace.plans();
+}
+
+void parse_trace(std::string_view bytes) {
+  const std::filesystem::path path = file_with(with_part_checksums(bytes));
+  report_html(detail::trace::read_with_siblings(path));
+  analyze(weir::Trace::load(path));
+}
+
+void parse_trace_pieces(std::string_view bytes) {
+  const std::size_t gap = bytes.find(between_pieces);
+  if (gap == std::string_view::npos) return;
+  analyze(weir::Trace::merge({file_with(with_part_checksums(bytes.substr(0, gap)), 0),
+                              file_with(with_part_checksums(bytes.substr(gap + between_pieces.size())), 1)}));
+}
+
+void parse_item(std::string_view bytes) {
+  const std::string once = bytes_of(weir::ByteReader(bytes).read<Item>());
+  promise(bytes_of(weir::ByteReader(once).read<Item>()) == once, "an item is read as it was written");
 }
 
 constexpr std::array all_targets{Target{"idx", parse_idx, idx_seeds},
@@ -160,7 +177,9 @@ constexpr std::array all_targets{Target{"idx", parse_idx, idx_seeds},
                                  Target{"oneflow-meta", parse_oneflow_meta, oneflow_meta_seeds},
                                  Target{"plan", parse_plan, plan_seeds},
                                  Target{"text-plan", parse_plan, text_plan_seeds},
-                                 Target{"trace", parse_trace, trace_seeds}};
+                                 Target{"trace", parse_trace, trace_seeds},
+                                 Target{"trace-pieces", parse_trace_pieces, trace_piece_seeds},
+                                 Target{"item", parse_item, item_seeds}};
 
 }  // namespace
 
