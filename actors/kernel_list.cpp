@@ -100,10 +100,10 @@ class KernelList final : public Work {
     for (std::size_t i = 0; i < entry.operands.size(); ++i) {
       const BoundOperand& operand = entry.operands[i];
       entry.regions[i].data = operand.address(slots, rank_, moment);
-      if (!operand.type().is_fixed()) entry.regions[i].shape = operand.type().at(moment);
+      if (!operand.type().is_fixed()) entry.regions[i].shape = shape_at(operand.type(), moment);
     }
     entry.adds =
-        std::ranges::any_of(entry.accumulates, [&](const Cut& cut) { return cut.index(moment) > 0; });
+        std::ranges::any_of(entry.accumulates, [&](const Cut& cut) { return index_at(cut, moment) > 0; });
     if (entry.conversion) entry.conversion->bind(entry.exchange, slots, moment);
   }
 

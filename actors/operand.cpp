@@ -27,11 +27,11 @@ std::byte* BoundOperand::address(const HeldSlots& slots, std::size_t rank, const
 }
 
 std::int64_t BoundOperand::offset_of(const Slice& slice, const Moment& moment) {
-  Shape before = slice.piece.at(moment);
-  const std::int64_t index = slice.cut.index(moment);
+  Shape before = shape_at(slice.piece, moment);
+  const std::int64_t index = index_at(slice.cut, moment);
   before[0] = slice.uneven_whole
                   ? slice.piece.axes[0].unit *
-                        balanced_piece(slice.uneven_whole->at(moment), slice.cut.count, index).first
+                        balanced_piece(size_at(*slice.uneven_whole, moment), slice.cut.count, index).first
                   : index * before[0];
   return before.elements() * static_cast<std::int64_t>(size_of(slice.piece.dtype));
 }

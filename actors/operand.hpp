@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include <weir/graph/extents.hpp>
 #include <weir/graph/plan/message.hpp>
 
 namespace weir::detail {

@@ -1,8 +1,8 @@
 weir_proto(plan graph/plan/plan.proto)
 
 target_sources(weir PRIVATE
-  build.cpp compile.cpp custom.cpp evaluate.cpp graph.cpp job.cpp plan.cpp schedule.cpp schedule_orders.cpp transfer.cpp
-  type.cpp
+  build.cpp compile.cpp custom.cpp evaluate.cpp extents.cpp graph.cpp job.cpp plan.cpp schedule.cpp schedule_orders.cpp
+  transfer.cpp type.cpp
   data/batches.cpp data/features.cpp data/image_files.cpp data/images.cpp data/reader.cpp data/records.cpp data/rows.cpp
   data/sample.cpp
   flows/flow_graph.cpp

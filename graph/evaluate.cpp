@@ -3,6 +3,7 @@
 
 #include <weir/boxing/balance.hpp>
 #include <weir/graph/evaluate.hpp>
+#include <weir/graph/extents.hpp>
 #include <weir/graph/operators/primitives.hpp>
 #include <weir/graph/operators/sources.hpp>
 #include <weir/graph/passes/kernel_spec.hpp>
@@ -67,7 +68,7 @@ class Interpreter {
   }
 
   Tensor allocate(const Node& node, std::size_t output, std::int64_t firing) const {
-    return Tensor(node.outputs[output].at({rows_, firing, node.rate}), node.outputs[output].dtype);
+    return Tensor(shape_at(node.outputs[output], {rows_, firing, node.rate}), node.outputs[output].dtype);
   }
 
   void launch(const std::unique_ptr<Kernel>& kernel, const std::vector<Region>& inputs,
@@ -116,9 +117,9 @@ class Interpreter {
       std::vector<Region> inputs;
       for (std::size_t input = 0; input < node.inputs.size(); ++input) {
         const Type& type = graph_.type(node.inputs[input]);
-        inputs.push_back(node.reads(input)
-                             ? region_of(values_[node.inputs[input]][firing])
-                             : Region{.shape = type.at({rows_, firing, node.rate}), .dtype = type.dtype});
+        inputs.push_back(node.reads(input) ? region_of(values_[node.inputs[input]][firing])
+                                           : Region{.shape = shape_at(type, {rows_, firing, node.rate}),
+                                                    .dtype = type.dtype});
       }
       std::vector<Region> outputs;
       outputs.reserve(node.outputs.size());

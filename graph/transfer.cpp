@@ -19,12 +19,14 @@ Type shard_of(Type whole, const Distribution& distribution) {
     const std::int64_t count = distribution.placement.shape()[level];
     if (!distribution.layouts[level].is_split() || count == 1) continue;
     Extent& extent = whole.axes[distribution.layouts[level].axis];
-    extent = extent.piece({.count = count, .mesh_axis = level}, group_of(extent)).value();
+    extent = piece_of(extent, {.count = count, .mesh_axis = level}, group_of(extent)).value();
   }
   return whole;
 }
 
-Whole whole_at(const Type& whole, const Moment& moment) { return with_groups(whole, whole.at(moment)); }
+Whole whole_at(const Type& whole, const Moment& moment) {
+  return with_groups(whole, shape_at(whole, moment));
+}
 
 Whole largest_whole(const Type& whole) { return with_groups(whole, whole.largest()); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weir/boxing/conversion.hpp>
+#include <weir/graph/extents.hpp>
 #include <weir/graph/type.hpp>
 
 namespace weir::detail {

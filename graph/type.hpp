@@ -13,14 +13,6 @@ namespace weir {
 
 namespace detail {
 
-/// One firing within a step, on one device.
-struct Moment {
-  std::int64_t batch_rows = 0;  ///< The rows that the step was fed.
-  std::int64_t firing = 0;      ///< From 0 to `rate`.
-  std::int64_t rate = 1;        ///< Firings in a step.
-  Shape coordinates{};          ///< The device's position on each axis of its mesh.
-};
-
 /// A division of time, in which each of a step's `outer` firings becomes `count` of them, or else a division
 /// among the `count` positions on an axis of a mesh.
 struct Cut {
@@ -28,11 +20,6 @@ struct Cut {
   std::int64_t count = 1;
   std::optional<std::size_t> mesh_axis{};
 
-  /// Which of the `count` the moment falls into.
-  std::int64_t index(const Moment& moment) const {
-    return mesh_axis ? moment.coordinates[*mesh_axis]
-                     : moment.firing / (moment.rate / (outer * count)) % count;
-  }
   bool operator==(const Cut&) const = default;
 };
 
@@ -46,25 +33,12 @@ struct Extent {
   std::int64_t unit = 1;
   std::int64_t rows = 1;
   bool batch = false;
-  std::vector<detail::Cut> cuts{};
+  std::vector<detail::Cut> cuts{};  ///< Only the compiler makes these.
 
   static Extent fixed(std::int64_t size) { return {.unit = size}; }
 
   bool is_fixed() const { return !batch && cuts.empty(); }
   std::int64_t largest() const;
-  std::int64_t at(const detail::Moment& moment) const;
-
-  /// The size of one piece, when the axis is divided in whole groups of `group`. Nothing if that cannot
-  /// be expressed.
-  std::optional<Extent> piece(const detail::Cut& cut, std::int64_t group) const;
-  /// The size of `cut`'s pieces joined together. Nothing if that cannot be expressed.
-  std::optional<Extent> joined(const detail::Cut& cut) const;
-  /// The size before any cut.
-  Extent uncut() const;
-  /// Whether the size stays the same throughout each of a step's `rate` parts.
-  bool is_steady_at(std::int64_t rate) const;
-  /// How many times `base` goes into this, if that is a whole number and the same at every moment.
-  std::optional<std::int64_t> multiple_of(const Extent& base) const;
 
   bool operator==(const Extent&) const = default;
 };
@@ -79,7 +53,6 @@ struct Type {
   std::size_t rank() const { return axes.size(); }
   bool is_fixed() const;
   Shape largest() const;
-  Shape at(const detail::Moment& moment) const;
   std::int64_t largest_bytes() const;
 
   bool operator==(const Type&) const = default;

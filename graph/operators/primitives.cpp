@@ -1,4 +1,5 @@
 #include <weir/graph/build.hpp>
+#include <weir/graph/extents.hpp>
 #include <weir/graph/operators/checks.hpp>
 #include <weir/graph/operators/primitives.hpp>
 #include <weir/graph/operators/sources.hpp>
@@ -16,7 +17,7 @@ std::int64_t count_of(const Attributes& attributes) { return attribute<std::int6
 void expect_equal_pieces(const Call& call, std::size_t first_axis) {
   const Type& x = call.inputs[0];
   for (std::size_t axis = first_axis; axis < x.rank(); ++axis) {
-    if (x.axes[axis].is_steady_at(call.rate / count_of(call.attributes))) continue;
+    if (is_steady_at(x.axes[axis], call.rate / count_of(call.attributes))) continue;
     fail("the pieces differ in size on axis {}", axis);
   }
 }
@@ -25,7 +26,7 @@ std::vector<Type> unpacked_type(const Call& call) {
   Type type = call.inputs[0];
   if (type.rank() == 0) fail("a scalar has no rows");
   const auto group = attribute<std::int64_t>(call.attributes, "group");
-  const std::optional<Extent> rows = type.axes[0].piece({call.rate, count_of(call.attributes)}, group);
+  const std::optional<Extent> rows = piece_of(type.axes[0], {call.rate, count_of(call.attributes)}, group);
   if (!rows) fail("it cannot divide a number of rows that varies in steps of {}", type.axes[0].unit);
   type.axes[0] = *rows;
   return {type};
@@ -35,7 +36,7 @@ std::vector<Type> packed_type(const Call& call) {
   expect_equal_pieces(call, 1);
   Type type = call.inputs[0];
   const std::int64_t count = count_of(call.attributes);
-  const std::optional<Extent> rows = type.axes[0].joined({call.rate / count, count});
+  const std::optional<Extent> rows = joined_pieces(type.axes[0], {call.rate / count, count});
   if (!rows) fail("uneven pieces must be packed by the counts that they were unpacked by");
   type.axes[0] = *rows;
   return {type};

@@ -3,6 +3,7 @@
 #include <set>
 
 #include <weir/graph/custom.hpp>
+#include <weir/graph/extents.hpp>
 #include <weir/graph/operators/optimizers.hpp>
 #include <weir/graph/operators/reductions.hpp>
 #include <weir/graph/operators/slices.hpp>
@@ -112,7 +113,7 @@ Value reciprocal_count(const Value& loss, const Value& loss_scale) {
   std::int64_t wholes = loss.rate();
   for (Extent& extent : whole.axes) {
     for (const Cut& cut : extent.cuts) wholes /= cut.count;
-    extent = extent.uncut();
+    extent = uncut(extent);
   }
   const Value elements = count(shape_only(graph, whole, 1), all_axes(whole.rank()), wide_type(whole.dtype));
   Value share = 1.0 / static_cast<double>(wholes) / elements;

@@ -2,6 +2,7 @@
 #include <map>
 #include <tuple>
 
+#include <weir/graph/extents.hpp>
 #include <weir/graph/operators/primitives.hpp>
 #include <weir/graph/operators/reductions.hpp>
 #include <weir/graph/operators/sources.hpp>
@@ -80,7 +81,7 @@ class MicroBatcher {
 
   Value pieces(Rewriter& to, Ref ref, Layout layout, const Extent& rows) {
     const std::int64_t group =
-        layout.is_split() ? graph_.type(ref).axes[layout.axis].multiple_of(rows).value() : 0;
+        layout.is_split() ? exact_ratio(graph_.type(ref).axes[layout.axis], rows).value() : 0;
     Value& known = pieces_[{ref, layout.axis, group}];
     if (known) return known;
     const Value all = whole(to, ref);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <weir/graph/extents.hpp>
 #include <weir/graph/operators/batch_norm.hpp>
 #include <weir/graph/operators/sources.hpp>
 #include <weir/graph/passes/split_choice.hpp>
@@ -29,7 +30,7 @@ bool suits_time(const Signature& signature) {
 
 bool divides(const std::vector<Layout>& layouts, const std::vector<Type>& types, const Extent& rows) {
   for (std::size_t i = 0; i < layouts.size(); ++i) {
-    if (layouts[i].is_split() && !types[i].axes[layouts[i].axis].multiple_of(rows)) return false;
+    if (layouts[i].is_split() && !exact_ratio(types[i].axes[layouts[i].axis], rows)) return false;
   }
   return true;
 }
