@@ -33,10 +33,7 @@ SessionOptions resolved(SessionOptions options) {
 }
 
 Sites sites_for(const std::vector<Plan>& plans, const ClusterOptions& cluster) {
-  std::vector<const proto::Plan*> messages;
-  messages.reserve(plans.size());
-  for (const Plan& plan : plans) messages.push_back(&proto_of(plan));
-  const Sites sites(messages, cluster.processes, cluster.rank, cluster.devices_per_process);
+  const Sites sites(protos_of(plans), cluster.processes, cluster.rank, cluster.devices_per_process);
   for (const Plan& plan : plans) expect_items_to_cross(plan, sites);
   return sites;
 }

@@ -74,9 +74,7 @@ Variable::Copy& Resources::copy_behind(const proto::Plan& plan, const Deployment
 void Resources::expect_room(const std::vector<Plan>& plans, std::int64_t extra_bytes) {
   std::map<Device, std::int64_t> by_device{{Device{}, extra_bytes}};
   for (const auto& entry : variables_) entry.second.count_memory(by_device);
-  std::vector<const proto::Plan*> messages;
   for (const Plan& plan : plans) {
-    messages.push_back(&proto_of(plan));
     for (const proto::Stage& stage : proto_of(plan).stages())
       by_device[{}] += stage.depth() * stage.slot_bytes();
     for (const proto::Stream& stream : proto_of(plan).streams()) {
@@ -96,7 +94,7 @@ void Resources::expect_room(const std::vector<Plan>& plans, std::int64_t extra_b
         "the session needs {} of memory, but {} has {}{}; use more micro-batches, a smaller batch or a "
         "smaller model. The largest buffers are:{}",
         describe_bytes(bytes), device.is_cpu() ? "this machine" : devices_.gpus().name_of(device),
-        describe_bytes(capacity), device.is_cpu() ? "" : " free", largest_buffers(messages));
+        describe_bytes(capacity), device.is_cpu() ? "" : " free", largest_buffers(protos_of(plans)));
   }
 }
 

@@ -18,6 +18,13 @@ Plan detail::make_plan(std::shared_ptr<const proto::Plan> message,
 
 const detail::proto::Plan& detail::proto_of(const Plan& plan) { return *plan.message_; }
 
+std::vector<const detail::proto::Plan*> detail::protos_of(const std::vector<Plan>& plans) {
+  std::vector<const proto::Plan*> messages;
+  messages.reserve(plans.size());
+  for (const Plan& plan : plans) messages.push_back(&proto_of(plan));
+  return messages;
+}
+
 const detail::Callables& detail::callables_of(const Plan& plan) { return *plan.callables_; }
 
 const std::string& Plan::name() const { return message_->name(); }

@@ -1,12 +1,11 @@
-#include <cerrno>
 #include <charconv>
 #include <chrono>
 #include <cstdint>
 #include <fstream>
 #include <string>
-#include <system_error>
 
 #include <weir/actors/cluster/resolve.hpp>
+#include <weir/formats/file_descriptor.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir::detail {
@@ -86,8 +85,7 @@ std::string secret_from(const Variables& variables) {
   std::ifstream file(path, std::ios::binary);
   std::string secret(longest_secret + 1, '\0');
   if (!file || file.read(secret.data(), std::ssize(secret)).bad())
-    fail("WEIR_SECRET_FILE is \"{}\", which cannot be read: {}", path,
-         std::generic_category().message(errno));
+    fail("WEIR_SECRET_FILE is \"{}\", which cannot be read: {}", path, errno_text());
   secret.resize(static_cast<std::size_t>(file.gcount()));
   if (secret.size() <= longest_secret) secret.erase(secret.find_last_not_of("\r\n") + 1);
   if (secret.empty())

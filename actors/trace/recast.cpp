@@ -11,6 +11,7 @@
 #include <weir/actors/trace/recast.hpp>
 #include <weir/actors/trace/topology.hpp>
 #include <weir/actors/trace/validate.hpp>
+#include <weir/graph/plan/message.hpp>
 #include <weir/graph/plan/sites.hpp>
 #include <weir/register/fail.hpp>
 
@@ -163,11 +164,8 @@ class Carriers {
 
 Header network_on(int processes, const Recording& recording) {
   const std::vector<Plan> plans = plans_of(recording);
-  std::vector<const proto::Plan*> messages;
-  messages.reserve(plans.size());
-  for (const Plan& plan : plans) messages.push_back(&proto_of(plan));
   Header network =
-      topology_of(plans, static_cast<int>(recording.header.cores()), Sites(messages, processes, 0));
+      topology_of(plans, static_cast<int>(recording.header.cores()), Sites(protos_of(plans), processes, 0));
   for (Node& node : *network.mutable_nodes()) {
     node.clear_kernels();
     for (std::uint32_t replica = 0; replica < node.replicas(); ++replica) network.add_starts();

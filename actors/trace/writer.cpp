@@ -1,12 +1,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <fstream>
-#include <system_error>
 
 #include <weir/actors/trace/processes.hpp>
 #include <weir/actors/trace/writer.hpp>
+#include <weir/formats/file_descriptor.hpp>
 #include <weir/register/fail.hpp>
 
 namespace weir::detail::trace {
@@ -25,13 +24,12 @@ std::uint64_t resident_bytes() {
 }  // namespace
 
 OutputFile::OutputFile(const std::filesystem::path& path) : file_(std::fopen(path.c_str(), "wbe")) {
-  if (!file_) fail("{}: cannot write the trace: {}", path.string(), std::generic_category().message(errno));
+  if (!file_) fail("{}: cannot write the trace: {}", path.string(), errno_text());
   std::setvbuf(file_.get(), nullptr, _IONBF, 0);
 }
 
 void OutputFile::write(std::string_view bytes) {
-  if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
-    fail("{}", std::generic_category().message(errno));
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) fail("{}", errno_text());
 }
 
 TraceWriter::TraceWriter(OutputFile file, Header header, Nanoseconds begin)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <weir/boxing/conversion.hpp>
+#include <weir/graph/plan.hpp>
 #include <weir/graph/plan/net.hpp>
 #include <weir/graph/plan/plan.pb.h>
 #include <weir/graph/type.hpp>
@@ -19,6 +20,8 @@ inline constexpr int step_register = 0;
 
 template <class Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
+
+std::vector<const proto::Plan*> protos_of(const std::vector<Plan>& plans);
 
 proto::Cut encode(const Cut& cut);
 proto::Type encode(const Type& type);

@@ -53,6 +53,7 @@ int library_threads([[maybe_unused]] int wanted) {
 
 void run_on_a_team(int threads, int count, const Team::Part& part) {
   // OpenMP's threads spin for milliseconds after a region, and another team would fight them for the cores.
+  // Packaged oneDNN is built for OpenMP, and cannot be given ours.
   if (std::chrono::steady_clock::now() >= library_team_is_awake_until) {
     thread_local Team team;
     team.run(count, part);

@@ -103,30 +103,21 @@ bool Endpoint::is_loopback() const {
 
 bool Endpoint::is_wildcard() const { return host() == "0.0.0.0" || host() == "::"; }
 
-Socket& Socket::operator=(Socket&& other) noexcept {
-  const Socket old(std::exchange(descriptor_, other.release()));
-  return *this;
-}
-
-Socket::~Socket() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 Socket Socket::listen(const Endpoint& endpoint) {
   Socket socket = open_socket(endpoint.address_.ss_family);
-  checked(bind(socket.descriptor_, endpoint.data(), endpoint.size()));
-  checked(::listen(socket.descriptor_, SOMAXCONN));
+  checked(bind(socket.descriptor(), endpoint.data(), endpoint.size()));
+  checked(::listen(socket.descriptor(), SOMAXCONN));
   return socket;
 }
 
 Socket Socket::connect(const Endpoint& endpoint, Deadline deadline) {
   Socket socket = open_socket(endpoint.address_.ss_family);
-  if (::connect(socket.descriptor_, endpoint.data(), endpoint.size()) != 0 && errno != EINPROGRESS)
+  if (::connect(socket.descriptor(), endpoint.data(), endpoint.size()) != 0 && errno != EINPROGRESS)
     throw_system_error(errno);
   await_event(socket, POLLOUT, deadline);
   int code = 0;
   socklen_t size = sizeof code;
-  checked(getsockopt(socket.descriptor_, SOL_SOCKET, SO_ERROR, &code, &size));
+  checked(getsockopt(socket.descriptor(), SOL_SOCKET, SO_ERROR, &code, &size));
   if (code != 0) throw_system_error(code);
   // While nobody listens on a local port, a socket may be given that very port, and reach itself.
   if (socket.local() == endpoint) throw_system_error(ECONNREFUSED);
@@ -134,24 +125,24 @@ Socket Socket::connect(const Endpoint& endpoint, Deadline deadline) {
 }
 
 Socket Socket::accept() const {
-  Socket socket(accept4(descriptor_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  Socket socket(accept4(descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   // Any other error is about the caller, who has gone.
   if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) throw_system_error(errno);
   return socket;
 }
 
-Socket Socket::duplicate() const { return Socket(checked(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0))); }
+Socket Socket::duplicate() const { return Socket(checked(fcntl(descriptor(), F_DUPFD_CLOEXEC, 0))); }
 
 Endpoint Socket::local() const {
   sockaddr_storage address{};
   socklen_t size = sizeof address;
-  checked(getsockname(descriptor_, reinterpret_cast<sockaddr*>(&address), &size));
+  checked(getsockname(descriptor(), reinterpret_cast<sockaddr*>(&address), &size));
   return Endpoint(address);
 }
 
 void Socket::write(std::string_view bytes, Deadline deadline) const {
   while (!bytes.empty()) {
-    const ssize_t count = send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    const ssize_t count = send(descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count >= 0)
       bytes.remove_prefix(static_cast<std::size_t>(count));
     else if (errno == EAGAIN)
@@ -170,7 +161,7 @@ std::string Socket::read(std::size_t size, Deadline deadline) const {
 bool Socket::read_toward(std::string& bytes, std::size_t size) const {
   std::array<char, 1024> block{};
   while (bytes.size() < size) {
-    const ssize_t count = recv(descriptor_, block.data(), std::min(block.size(), size - bytes.size()), 0);
+    const ssize_t count = recv(descriptor(), block.data(), std::min(block.size(), size - bytes.size()), 0);
     if (count < 0 && errno == EAGAIN) return false;
     if (count <= 0) throw_system_error(count == 0 ? ECONNRESET : errno);
     bytes.append(block.data(), static_cast<std::size_t>(count));
@@ -179,7 +170,7 @@ bool Socket::read_toward(std::string& bytes, std::size_t size) const {
 }
 
 void Socket::make_blocking() const {
-  checked(fcntl(descriptor_, F_SETFL, checked(fcntl(descriptor_, F_GETFL)) & ~O_NONBLOCK));
+  checked(fcntl(descriptor(), F_SETFL, checked(fcntl(descriptor(), F_GETFL)) & ~O_NONBLOCK));
 }
 
 void Socket::write_all(std::span<const std::byte> head, std::span<const std::byte> body) const {
@@ -187,7 +178,7 @@ void Socket::write_all(std::span<const std::byte> head, std::span<const std::byt
     std::array parts{iovec{const_cast<std::byte*>(head.data()), head.size()},
                      iovec{const_cast<std::byte*>(body.data()), body.size()}};
     const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    const ssize_t count = sendmsg(descriptor_, &message, MSG_NOSIGNAL);
+    const ssize_t count = sendmsg(descriptor(), &message, MSG_NOSIGNAL);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) throw_system_error(errno);
     const std::size_t of_head = std::min(static_cast<std::size_t>(count), head.size());
@@ -198,7 +189,7 @@ void Socket::write_all(std::span<const std::byte> head, std::span<const std::byt
 
 void Socket::read_all(std::span<std::byte> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = recv(descriptor_, bytes.data(), bytes.size(), MSG_WAITALL);
+    const ssize_t count = recv(descriptor(), bytes.data(), bytes.size(), MSG_WAITALL);
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) throw_system_error(count == 0 ? ECONNRESET : errno);
     bytes = bytes.subspan(static_cast<std::size_t>(count));
@@ -206,7 +197,7 @@ void Socket::read_all(std::span<std::byte> bytes) const {
 }
 
 void Socket::shut_down(int directions) const {
-  if (descriptor_ >= 0) shutdown(descriptor_, directions);
+  if (descriptor() >= 0) shutdown(descriptor(), directions);
 }
 
 std::vector<std::size_t> readable(std::span<const Socket> sockets, Deadline deadline) {

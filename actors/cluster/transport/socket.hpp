@@ -7,8 +7,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
+
+#include <weir/formats/file_descriptor.hpp>
 
 namespace weir::detail::transport {
 
@@ -48,9 +49,6 @@ class Socket {
  public:
   Socket() = default;
   explicit Socket(int descriptor) : descriptor_(descriptor) {}
-  Socket(Socket&& other) noexcept : descriptor_(other.release()) {}
-  Socket& operator=(Socket&& other) noexcept;
-  ~Socket();
 
   static Socket listen(const Endpoint& endpoint);
   static Socket connect(const Endpoint& endpoint, Deadline deadline);
@@ -58,9 +56,9 @@ class Socket {
   Socket accept() const;
   Socket duplicate() const;
 
-  explicit operator bool() const { return descriptor_ >= 0; }
-  int descriptor() const { return descriptor_; }
-  int release() { return std::exchange(descriptor_, -1); }
+  explicit operator bool() const { return descriptor() >= 0; }
+  int descriptor() const { return descriptor_.number(); }
+  int release() { return descriptor_.release(); }
   Endpoint local() const;
 
   void write(std::string_view bytes, Deadline deadline) const;
@@ -76,7 +74,7 @@ class Socket {
   void shut_down(int directions = SHUT_RDWR) const;
 
  private:
-  int descriptor_ = -1;
+  FileDescriptor descriptor_;
 };
 
 /// Waits until some have bytes, a caller or an error, and gives their positions. Empty sockets never do.
