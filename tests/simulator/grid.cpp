@@ -6,6 +6,8 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cinttypes>
+#include <cstdio>
 #include <numeric>
 #include <stdexcept>
 
@@ -238,7 +240,8 @@ std::string run_grid(dim3 blocks, dim3 threads, std::size_t shared_bytes, const 
   return outcome;
 }
 
-// The kernel's stack is abandoned, so the messages are kept off the heap.
+// The kernel's stack is abandoned, so the messages are kept off the heap. Not by fmt::format_to_n, which
+// Clang 19 cannot link against Debian's fmt.
 void fault(const char* what) {
   if (!is_in_kernel) throw std::logic_error(what);
   BlockRunner::instance().fail(what);
@@ -246,13 +249,14 @@ void fault(const char* what) {
 
 void fault_index(std::int64_t index, std::int64_t size) {
   std::array<char, 96> text{};
-  fmt::format_to_n(text.data(), text.size() - 1, "index {} is out of bounds in a span of {}", index, size);
+  std::snprintf(text.data(), text.size(), "index %" PRId64 " is out of bounds in a span of %" PRId64, index,
+                size);
   fault(text.data());
 }
 
 void fault_alignment(std::size_t alignment) {
   std::array<char, 96> text{};
-  fmt::format_to_n(text.data(), text.size() - 1, "an address is misaligned for {} bytes", alignment);
+  std::snprintf(text.data(), text.size(), "an address is misaligned for %zu bytes", alignment);
   fault(text.data());
 }
 
