@@ -18,3 +18,7 @@ set_source_files_properties(generators.cpp plain_product.cpp random.cpp routines
 # Unoptimized, the tiles would not stay in registers, and a debug build could hardly train a model.
 set_source_files_properties(attention_routines.cpp tiles.cpp
                             TARGET_DIRECTORY weir PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
+# Clang warns where a sanitizer's checks keep it from vectorizing an `omp simd` loop.
+if(WEIR_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set_property(SOURCE plain_product.cpp TARGET_DIRECTORY weir APPEND PROPERTY COMPILE_OPTIONS -Wno-pass-failed)
+endif()
