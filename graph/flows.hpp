@@ -39,8 +39,10 @@ auto fitted(const Flow<T>& flow, F function, Build build) {
 template <class... Ts, class F, class Build>
   requires(!Accepts<F, std::tuple<Ts...>>)
 auto fitted(const Zip<Ts...>& flows, F function, Build build) {
-  return std::apply([&](const auto&... parts) { return build(std::move(function), parts...); },
-                    flows.parts());
+  // Not by std::apply, whose insides would bury the error for a wrong function.
+  return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+    return build(std::move(function), std::get<Index>(flows.parts())...);
+  }(std::index_sequence_for<Ts...>{});
 }
 
 template <class F>
@@ -134,9 +136,9 @@ auto map(const std::string& name, const Input& flow, F function, const StageOpti
          Where where = Where::current()) {
   return detail::fitted(
       flow, std::move(function), [&]<class G, class... Ts>(G fit, const Flow<Ts>&... inputs) {
-        static_assert(detail::Accepts<G, Ts...>,
-                      "weir::map: the function cannot be called with the flow's items");
-        if constexpr (detail::Accepts<G, Ts...>) {
+        constexpr bool fits = detail::Accepts<G, Ts...>;
+        static_assert(fits, "weir::map: the function cannot be called with the flow's items");
+        if constexpr (fits) {
           using Out = detail::ResultOf<G, Ts...>;
           static_assert(!std::is_void_v<Out>, "weir::map: the function returns nothing; use weir::sink");
           static_assert(!(detail::ViewOf<Out, Ts> || ...),
@@ -152,9 +154,9 @@ template <detail::AnyFlow Input, class F>
 void sink(const std::string& name, const Input& flow, F function, const StageOptions& options = {},
           Where where = Where::current()) {
   detail::fitted(flow, std::move(function), [&]<class G, class... Ts>(G fit, const Flow<Ts>&... inputs) {
-    static_assert(detail::Accepts<G, Ts...>,
-                  "weir::sink: the function cannot be called with the flow's items");
-    if constexpr (detail::Accepts<G, Ts...>) {
+    constexpr bool fits = detail::Accepts<G, Ts...>;
+    static_assert(fits, "weir::sink: the function cannot be called with the flow's items");
+    if constexpr (fits) {
       detail::add_map<void>({name, detail::StageKind::function, options, where}, std::move(fit), inputs...);
     }
   });
