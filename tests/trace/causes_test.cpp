@@ -62,7 +62,8 @@ TEST_CASE("property: a shallow register behind a bursty stage is named with a de
     const std::string name = "s" + std::to_string(uneven);
     links[uneven] = {bursty(1, 8 + static_cast<int>(random() % 20)),
                      {.depth = 1 + static_cast<int>(random() % 2)}};
-    links[uneven + 1].ticks = steady(1);
+    // Not a whole tick: events at the same instant have no fixed order, and theirs decides a batch's size.
+    links[uneven + 1].ticks = steady(1.001);
     const TraceSummary summary = simulate(chain(items, links), {.cores = 8}).summary();
     CAPTURE(summary);
     CHECK(summary.bottleneck == name);
